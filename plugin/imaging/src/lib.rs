@@ -1,1 +1,24 @@
-//! x
+//! Image decoding, resizing and drawing: bytes in, pixels out.
+//!
+//! A [`Source`] is decoded as a stream of RGB rows, which the resizer consumes as they come, so a large photo is
+//! seldom in memory whole. It is resized as it is stored, and only the small result is turned upright.
+
+#![forbid(unsafe_code)]
+
+mod canvas;
+mod decode;
+mod error;
+mod format;
+mod geometry;
+mod resize;
+mod tensor;
+mod upstream;
+
+pub use canvas::{Canvas, Color, Grid};
+pub use decode::{Frame, Info, PixelFormat, Source};
+pub use error::{Error, Result};
+pub use format::Format;
+pub use geometry::{Fit, Mapping, Rect, Size};
+pub use resize::Filter;
+pub use tensor::{Channels, Element, Layout, Normalization, Options, load};
+pub use upstream::{Convention, PixelType, load_stretched};

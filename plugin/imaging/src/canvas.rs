@@ -1,0 +1,188 @@
+//! Drawing a model's results on a photo, and encoding the picture.
+
+use std::ops::Range;
+
+use noto_sans_mono_bitmap::{FontWeight, RasterHeight, get_raster, get_raster_width};
+
+use crate::decode::blend;
+use crate::{Error, Frame, PixelFormat, Rect, Result, Size};
+
+/// Red, green, blue and opacity.
+pub type Color = [u8; 4];
+
+/// A model's output over an area: `depth` values for each cell, row by row.
+#[derive(Clone, Copy, Debug)]
+pub struct Grid<'a> {
+    values: &'a [f32],
+    width: usize,
+    height: usize,
+    depth: usize,
+}
+
+impl<'a> Grid<'a> {
+    pub fn new(values: &'a [f32], size: Size) -> Result<Self> {
+        let cells = size.check("the mask", u64::MAX)?.pixels() as usize;
+        if values.is_empty() || !values.len().is_multiple_of(cells) {
+            return Err(Error::Drawing(format!("{} values do not fill a {size} mask", values.len())));
+        }
+        Ok(Self { values, width: size.width as usize, height: size.height as usize, depth: values.len() / cells })
+    }
+
+    /// The value at a position that runs from 0 to 1 on each axis, interpolated between the cells' centres.
+    fn between(self, x: f32, y: f32) -> f32 {
+        let taps = |at: f32, side: usize| {
+            let at = (at * side as f32 - 0.5).clamp(0.0, (side - 1) as f32);
+            (at as usize, (at as usize + 1).min(side - 1), at - (at as usize) as f32)
+        };
+        let ((left, right, across), (top, bottom, down)) = (taps(x, self.width), taps(y, self.height));
+        let mix = |first: f32, second: f32, share: f32| first + (second - first) * share;
+        let along =
+            |row: usize| mix(self.values[row * self.width + left], self.values[row * self.width + right], across);
+        mix(along(top), along(bottom), down)
+    }
+}
+
+/// Interleaved RGB pixels to draw on. Whatever falls outside them is clipped.
+pub struct Canvas<'a> {
+    pixels: &'a mut [[u8; 3]],
+    size: Size,
+}
+
+impl<'a> Canvas<'a> {
+    pub fn new(rgb: &'a mut [u8], size: Size) -> Result<Self> {
+        Frame::new(rgb, size, PixelFormat::Rgb)?;
+        Ok(Self { pixels: rgb.as_chunks_mut().0, size })
+    }
+
+    pub fn fill(&mut self, rect: Rect, color: Color) -> Result<()> {
+        self.paint(rect, |_, _| color)
+    }
+
+    /// Draws a rectangle's border, inside it.
+    pub fn outline(&mut self, rect: Rect, thickness: f32, color: Color) -> Result<()> {
+        let thickness = thickness.min(rect.width / 2.0).min(rect.height / 2.0);
+        let (bar, post) = (
+            Rect { height: thickness, ..rect },
+            Rect { y: rect.y + thickness, width: thickness, height: rect.height - 2.0 * thickness, ..rect },
+        );
+        let far =
+            [Rect { y: rect.y + rect.height - thickness, ..bar }, Rect { x: rect.x + rect.width - thickness, ..post }];
+        [bar, post].into_iter().chain(far).try_for_each(|side| self.fill(side, color))
+    }
+
+    /// Draws a line with round ends. From a point to itself, that is a dot.
+    pub fn line(&mut self, from: [f32; 2], to: [f32; 2], thickness: f32, color: Color) -> Result<()> {
+        let ([dx, dy], reach) = ([to[0] - from[0], to[1] - from[1]], thickness / 2.0 + 0.5);
+        let bounds = Rect {
+            x: from[0].min(to[0]) - reach,
+            y: from[1].min(to[1]) - reach,
+            width: dx.abs() + 2.0 * reach,
+            height: dy.abs() + 2.0 * reach,
+        };
+        self.paint(bounds, |x, y| {
+            let (x, y) = (bounds.x + x * bounds.width - from[0], bounds.y + y * bounds.height - from[1]);
+            let along = ((x * dx + y * dy) / (dx * dx + dy * dy).max(f32::EPSILON)).clamp(0.0, 1.0);
+            faded(color, reach - ((x - along * dx).powi(2) + (y - along * dy).powi(2)).sqrt())
+        })
+    }
+
+    /// Writes a line of text, `height` pixels tall, on a tag of `color` whose bottom left corner is at `corner`.
+    /// The tag moves as far as it must to stay in the picture.
+    pub fn label(&mut self, corner: [f32; 2], height: f32, text: &str, color: Color) -> Result<()> {
+        const WEIGHT: FontWeight = FontWeight::Bold;
+        const RASTER: RasterHeight = RasterHeight::Size32;
+        const GLYPH: Size = Size::new(get_raster_width(WEIGHT, RASTER) as u32, RASTER.val() as u32);
+        if !(height >= 1.0 && corner.iter().all(|at| at.is_finite())) {
+            return Err(Error::Drawing(format!("a label cannot be {height} pixels tall at {corner:?}")));
+        }
+        let advance = height * GLYPH.width as f32 / GLYPH.height as f32;
+        let text: Vec<char> = text.chars().take((self.size.width as f32 / advance) as usize + 1).collect();
+        let width = advance * (text.len() as f32 + 0.5);
+        let x = corner[0].min(self.size.width as f32 - width).max(0.0);
+        let y = (corner[1].min(self.size.height as f32) - height).max(0.0);
+        self.fill(Rect { x, y, width, height }, color)?;
+
+        let is_light = 3 * u32::from(color[0]) + 6 * u32::from(color[1]) + u32::from(color[2]) > 1280;
+        let ink = if is_light { [0, 0, 0, 255] } else { [255; 4] };
+        for (index, &letter) in text.iter().enumerate() {
+            let Some(glyph) = get_raster(letter, WEIGHT, RASTER).or(get_raster('?', WEIGHT, RASTER)) else { continue };
+            let coverage: Vec<f32> = glyph.pixels().iter().map(|&level| f32::from(level) / 255.0).collect();
+            let cell = Rect { x: x + advance * (index as f32 + 0.25), y, width: advance, height };
+            self.mask(Grid::new(&coverage, GLYPH)?, cell, ink)?;
+        }
+        Ok(())
+    }
+
+    /// Tints `area` in proportion to one value for each cell, from 0 to 1.
+    pub fn mask(&mut self, grid: Grid, area: Rect, color: Color) -> Result<()> {
+        if grid.depth != 1 {
+            return Err(Error::Drawing(format!("a mask has one value for each cell, not {}", grid.depth)));
+        }
+        self.paint(area, |x, y| faded(color, grid.between(x, y)))
+    }
+
+    /// Colours `area` by class. A cell holds its class's number, or a score for each class, of which the highest
+    /// wins. Classes beyond the palette are left as they are.
+    pub fn classes(&mut self, grid: Grid, area: Rect, palette: &[Color]) -> Result<()> {
+        let class = |cell: &[f32]| match cell {
+            [number] => (*number >= 0.0).then_some(*number as usize),
+            scores => (0..scores.len()).rev().max_by(|&a, &b| scores[a].total_cmp(&scores[b])),
+        };
+        let color = |cell| class(cell).and_then(|class| palette.get(class)).copied().unwrap_or_default();
+        let colors: Vec<Color> = grid.values.chunks_exact(grid.depth).map(color).collect();
+        let index = |at: f32, side: usize| ((at * side as f32) as usize).min(side - 1);
+        self.paint(area, |x, y| colors[index(y, grid.height) * grid.width + index(x, grid.width)])
+    }
+
+    /// `quality` runs from 1 to 100.
+    pub fn to_jpeg(&self, quality: u32) -> Result<Vec<u8>> {
+        let Ok(quality @ 1..=100) = u8::try_from(quality) else {
+            return Err(Error::Encoding(format!("JPEG quality runs from 1 to 100, not {quality}")));
+        };
+        let (mut file, Size { width, height }) = (Vec::new(), self.size);
+        jpeg_encoder::Encoder::new(&mut file, quality)
+            .encode(self.pixels.as_flattened(), width as u16, height as u16, jpeg_encoder::ColorType::Rgb)
+            .map_err(|error| Error::Encoding(error.to_string()))?;
+        Ok(file)
+    }
+
+    pub fn to_png(&self) -> Result<Vec<u8>> {
+        let mut file = Vec::new();
+        let mut encoder = png::Encoder::new(&mut file, self.size.width, self.size.height);
+        encoder.set_color(png::ColorType::Rgb);
+        encoder.set_compression(png::Compression::Fast);
+        let written = encoder.write_header().and_then(|mut writer| {
+            writer.write_image_data(self.pixels.as_flattened())?;
+            writer.finish()
+        });
+        written.map_err(|error| Error::Encoding(error.to_string()))?;
+        Ok(file)
+    }
+
+    /// Blends a colour into each pixel whose centre is in `area`. `color_at` takes a position from 0 to 1 in it.
+    fn paint(&mut self, area: Rect, color_at: impl Fn(f32, f32) -> Color) -> Result<()> {
+        if !area.is_finite() {
+            return Err(Error::Drawing(format!("the rectangle {area} is not finite")));
+        }
+        let covered = |start: f32, length: f32, side: u32| -> Range<usize> {
+            let edge = |at: f32| ((at - 0.5).ceil() as usize).min(side as usize);
+            edge(start)..edge(start + length.max(0.0))
+        };
+        let columns = covered(area.x, area.width, self.size.width);
+        for y in covered(area.y, area.height, self.size.height) {
+            let row = &mut self.pixels[y * self.size.width as usize..][columns.clone()];
+            let down = (y as f32 + 0.5 - area.y) / area.height;
+            for (x, pixel) in columns.clone().zip(row) {
+                let [r, g, b, alpha] = color_at((x as f32 + 0.5 - area.x) / area.width, down);
+                if alpha > 0 {
+                    *pixel = blend(*pixel, [r, g, b], alpha);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn faded([r, g, b, alpha]: Color, coverage: f32) -> Color {
+    [r, g, b, (f32::from(alpha) * coverage.clamp(0.0, 1.0) + 0.5) as u8]
+}

@@ -1,0 +1,110 @@
+//! Filters that read at most two source pixels along each axis, however much they shrink.
+//! Only the rows and columns that they touch are kept.
+
+use image::{Rgb32FImage, RgbImage};
+
+use super::Resized;
+use crate::Result;
+use crate::decode::{Header, Request, Rows, Source};
+use crate::geometry::Span;
+
+/// Where the output's pixels fall among the source's.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Grid {
+    Nearest,
+    TopLeft,
+    Corners,
+    Centers,
+}
+
+/// An output pixel, as a mix of two pixels.
+#[derive(Clone, Copy)]
+struct Tap {
+    pixels: [usize; 2],
+    second_share: f32,
+}
+
+pub(super) fn resize(
+    source: Source,
+    header: Header,
+    spans: [Span; 2],
+    grid: Grid,
+    request: Request,
+) -> Result<Resized> {
+    let [(columns, across), (rows, down)] = spans.map(|span| taps(span, grid));
+    let sides = [header.size.width as usize, header.size.height as usize];
+    let [columns, rows] = header
+        .orientation
+        .to_stored([columns, rows], |pixels, axis| pixels.iter().rev().map(|pixel| sides[axis] - 1 - pixel).collect());
+    let kept = header.orientation.apply(source.decode(request, |stream| gather(stream, sides[0], &columns, &rows))?);
+
+    let (width, height) = (spans[0].count, spans[1].count);
+    Ok(match grid {
+        Grid::Nearest if kept.dimensions() == (width, height) && is_identity(&across) && is_identity(&down) => {
+            Resized::Whole(kept)
+        }
+        _ => Resized::Fractional(interpolate(&kept, &across, &down)),
+    })
+}
+
+fn is_identity(taps: &[Tap]) -> bool {
+    taps.iter().enumerate().all(|(index, tap)| tap.pixels[0] == index)
+}
+
+/// The source pixels that a span reads, in order, and its taps as indices into that list.
+fn taps(span: Span, grid: Grid) -> (Vec<usize>, Vec<Tap>) {
+    // Staying inside the span gives what cropping and then resizing would.
+    let (first, last) = (span.start.floor(), (span.end() - 1e-6).ceil() - 1.0);
+    let position = |index: f64| match grid {
+        Grid::Nearest => (span.start + (index + 0.5) * span.length / f64::from(span.count)).floor(),
+        Grid::TopLeft => span.start + index * span.scale(),
+        Grid::Corners => span.start + index * (span.length - 1.0).max(0.0) / f64::from((span.count - 1).max(1)),
+        Grid::Centers => span.start + (index + 0.5) * span.scale() - 0.5,
+    };
+    let positions: Vec<f64> = (0..span.count).map(|index| position(index.into()).min(last).max(first)).collect();
+    let neighbours = |position: &f64| [position.floor() as usize, position.ceil() as usize];
+    let mut pixels: Vec<usize> = positions.iter().flat_map(neighbours).collect();
+    pixels.sort_unstable();
+    pixels.dedup();
+    let tap = |position: &f64| Tap {
+        pixels: neighbours(position).map(|pixel| pixels.partition_point(|&kept| kept < pixel)),
+        second_share: position.fract() as f32,
+    };
+    let taps = positions.iter().map(tap).collect();
+    (pixels, taps)
+}
+
+fn gather(stream: &mut dyn Rows, width: usize, columns: &[usize], rows: &[usize]) -> Result<RgbImage> {
+    let mut kept = RgbImage::new(columns.len() as u32, rows.len() as u32);
+    let mut line = vec![[0; 3]; width];
+    let mut next_row = 0;
+    for (&row, kept) in rows.iter().zip(kept.chunks_exact_mut(columns.len() * 3)) {
+        stream.skip(row - next_row)?;
+        next_row = row + 1;
+        if columns.len() == width {
+            stream.read(kept)?;
+            continue;
+        }
+        stream.read(line.as_flattened_mut())?;
+        for (pixel, &column) in kept.as_chunks_mut().0.iter_mut().zip(columns) {
+            *pixel = line[column];
+        }
+    }
+    Ok(kept)
+}
+
+fn interpolate(kept: &RgbImage, across: &[Tap], down: &[Tap]) -> Rgb32FImage {
+    // This form, unlike a weighted sum, leaves a flat colour exactly as it is.
+    let mix = |first: f32, second: f32, share: f32| first + (second - first) * share;
+    let rows: Vec<&[u8]> = kept.chunks_exact(kept.width() as usize * 3).collect();
+    let mut output = Rgb32FImage::new(across.len() as u32, down.len() as u32);
+    for (tap_y, output) in down.iter().zip(output.chunks_exact_mut(across.len() * 3)) {
+        let [top, bottom] = tap_y.pixels.map(|row| rows[row].as_chunks::<3>().0);
+        for (tap_x, pixel) in across.iter().zip(output.as_chunks_mut::<3>().0) {
+            let [left, right] = tap_x.pixels;
+            let along = |row: &[[u8; 3]], c: usize| mix(row[left][c].into(), row[right][c].into(), tap_x.second_share);
+            *pixel = std::array::from_fn(|c| mix(along(top, c), along(bottom, c), tap_y.second_share));
+        }
+    }
+    output
+}

@@ -1,0 +1,188 @@
+//! From a source to the bytes of a tensor.
+
+use crate::decode::Request;
+use crate::geometry::{Span, place};
+use crate::resize::{Resized, resize};
+use crate::{Error, Filter, Fit, Mapping, Rect, Result, Size, Source};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Channels {
+    #[default]
+    Rgb,
+    Bgr,
+    /// Luma, with the BT.601 weights that Pillow and OpenCV use.
+    Gray,
+}
+
+impl Channels {
+    pub const fn count(self) -> usize {
+        if matches!(self, Self::Gray) { 1 } else { 3 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Layout {
+    /// Interleaved.
+    #[default]
+    Hwc,
+    /// One plane after another.
+    Chw,
+}
+
+/// The type of a tensor's values. Integers are rounded to the nearest, and saturate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Element {
+    #[default]
+    U8,
+    I8,
+    F32,
+}
+
+impl Element {
+    pub const fn bytes(self) -> usize {
+        if matches!(self, Self::F32) { 4 } else { 1 }
+    }
+}
+
+/// A level from 0 to 255 becomes `(level - mean) / std`, for each channel in the output's order.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Normalization {
+    pub mean: [f32; 3],
+    pub std: [f32; 3],
+}
+
+impl Normalization {
+    pub const NONE: Self = Self::uniform(0.0, 1.0);
+
+    pub const fn uniform(mean: f32, std: f32) -> Self {
+        Self { mean: [mean; 3], std: [std; 3] }
+    }
+
+    /// This normalisation followed by a model's quantisation, as one step.
+    pub fn quantized(self, scale: f32, zero_point: i32) -> Self {
+        let std = self.std.map(|std| std * scale);
+        Self { mean: std::array::from_fn(|c| self.mean[c] - zero_point as f32 * std[c]), std }
+    }
+
+    fn check(self) -> Result<()> {
+        let Self { mean, std } = self;
+        let usable = mean.iter().all(|mean| mean.is_finite()) && std.iter().all(|std| std.is_normal());
+        if usable { Ok(()) } else { Err(Error::Normalization { mean, std }) }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    pub size: Size,
+    /// The part of the upright photo to take. It may reach past the edges, where the output is padded.
+    pub region: Option<Rect>,
+    pub fit: Fit,
+    pub filter: Filter,
+    /// Whether to turn the photo upright as its EXIF data says.
+    pub exif: bool,
+    /// The RGB colour of the padding, which is normalised like any other.
+    pub padding: [u8; 3],
+    /// The RGB colour behind transparent pixels. Without one, alpha is dropped.
+    pub background: Option<[u8; 3]>,
+    pub channels: Channels,
+    pub layout: Layout,
+    pub element: Element,
+    pub normalization: Normalization,
+}
+
+impl Options {
+    /// The whole upright photo, stretched smoothly to interleaved 8-bit RGB.
+    pub fn new(size: Size) -> Self {
+        Self {
+            size,
+            region: None,
+            fit: Fit::default(),
+            filter: Filter::default(),
+            exif: true,
+            padding: [0; 3],
+            background: None,
+            channels: Channels::default(),
+            layout: Layout::default(),
+            element: Element::default(),
+            normalization: Normalization::NONE,
+        }
+    }
+
+    /// The length of what [`load`] returns.
+    pub fn byte_len(&self) -> u64 {
+        self.size.pixels().saturating_mul((self.channels.count() * self.element.bytes()) as u64)
+    }
+}
+
+/// Decodes, resizes and converts. Neither the source nor the output may have more than `max_pixels`.
+pub fn load(source: Source, options: &Options, max_pixels: u64) -> Result<(Vec<u8>, Mapping)> {
+    let (resized, spans, mapping) = load_resized(source, options, max_pixels)?;
+    Ok((convert(resized, spans, options), mapping))
+}
+
+pub(crate) fn load_resized(
+    source: Source,
+    options: &Options,
+    max_pixels: u64,
+) -> Result<(Resized, [Span; 2], Mapping)> {
+    options.size.check("the output", max_pixels)?;
+    options.normalization.check()?;
+    let header = source.header(options.exif)?;
+    header.size.check("the image", max_pixels)?;
+    let (spans, mapping) = place(header.upright_size(), options.region, options.fit, options.size)?;
+    let request = Request { reduction: 1, background: options.background, max_pixels };
+    Ok((resize(source, header, spans, options.filter, request)?, spans, mapping))
+}
+
+pub(crate) fn convert(resized: Resized, spans: [Span; 2], options: &Options) -> Vec<u8> {
+    let is_plain = (options.channels, options.layout, options.element, options.normalization)
+        == (Channels::Rgb, Layout::Hwc, Element::U8, Normalization::NONE);
+    match resized {
+        Resized::Whole(image) if is_plain && image.len() as u64 == options.byte_len() => image.into_raw(),
+        Resized::Whole(image) => convert_levels(&image, spans, options),
+        Resized::Fractional(image) => convert_levels(&image, spans, options),
+    }
+}
+
+fn convert_levels<L: Copy + Into<f32>>(levels: &[L], spans: [Span; 2], options: &Options) -> Vec<u8> {
+    // A cast truncates and saturates, so adding a half rounds without a call into the maths library.
+    match options.element {
+        Element::U8 => lay_out(levels, spans, options, |value| [(value + 0.5) as u8]),
+        Element::I8 => lay_out(levels, spans, options, |value| [(value + 128.5) as u8 ^ 0x80]),
+        Element::F32 => lay_out(levels, spans, options, f32::to_le_bytes),
+    }
+}
+
+fn lay_out<L: Copy + Into<f32>, const N: usize>(
+    levels: &[L],
+    [across, down]: [Span; 2],
+    options: &Options,
+    encode: impl Fn(f32) -> [u8; N],
+) -> Vec<u8> {
+    let (width, pixels, channels) =
+        (options.size.width as usize, options.size.pixels() as usize, options.channels.count());
+    let (channel_step, pixel_step) = if options.layout == Layout::Hwc { (1, channels) } else { (pixels, 1) };
+    let is_padded = levels.len() != pixels * 3;
+    let mut output = vec![[0; N]; pixels * channels];
+    for channel in 0..channels {
+        let (mean, std) = (options.normalization.mean[channel], options.normalization.std[channel]);
+        let value = |rgb: [f32; 3]| {
+            let level = match options.channels {
+                Channels::Rgb => rgb[channel],
+                Channels::Bgr => rgb[2 - channel],
+                Channels::Gray => rgb[1] + 0.299 * (rgb[0] - rgb[1]) + 0.114 * (rgb[2] - rgb[1]),
+            };
+            encode((level - mean) / std)
+        };
+        let plane = &mut output[channel * channel_step..];
+        if is_padded {
+            let padding = value(options.padding.map(f32::from));
+            plane.iter_mut().step_by(pixel_step).take(pixels).for_each(|slot| *slot = padding);
+        }
+        for (y, row) in (down.offset as usize..).zip(levels.chunks_exact(across.count as usize * 3)) {
+            let slots = plane[(y * width + across.offset as usize) * pixel_step..].iter_mut().step_by(pixel_step);
+            slots.zip(row.as_chunks::<3>().0).for_each(|(slot, rgb)| *slot = value(rgb.map(Into::into)));
+        }
+    }
+    output.into_flattened()
+}
