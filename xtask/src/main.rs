@@ -1,1 +1,59 @@
-fn main() {}
+//! `cargo xtask`: the project's commands.
+
+use std::env;
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result, bail};
+use xtask::wasmedge::WasmEdge;
+use xtask::{build, guest, paths, python};
+
+const USAGE: &str = "\
+Usage: cargo xtask COMMAND
+
+  build [plugin|examples]       Build the plugin into dist/plugin and the example guests into dist/examples
+  wasmedge ARGS...              Run the WasmEdge CLI with the plugin loaded
+  guest SUBCOMMAND ARGS...      Run cargo on the guests' workspace, for wasm32-wasip1
+  python REQUIREMENTS ARGS...   Run Python in a cached environment that holds the packages of a requirements file
+
+WASMEDGE_SUITE=trixie or sid picks that Debian suite's WasmEdge in place of the installed one.
+Tools and downloads are cached in $XDG_CACHE_HOME/wasmedge-tract (by default ~/.cache/wasmedge-tract).";
+
+fn main() -> ExitCode {
+    match dispatch(&env::args_os().skip(1).collect::<Vec<_>>()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn dispatch(args: &[OsString]) -> Result<()> {
+    let words: Vec<_> = args.iter().map(|arg| arg.to_string_lossy()).collect();
+    match words.iter().map(AsRef::as_ref).collect::<Vec<&str>>()[..] {
+        ["build"] => build::plugin().and_then(|()| build::examples()),
+        ["build", "plugin"] => build::plugin(),
+        ["build", "examples"] => build::examples(),
+        ["wasmedge", ..] => {
+            if !paths::plugin().is_dir() {
+                build::plugin()?;
+            }
+            become_process(WasmEdge::preferred()?.command().args(&args[1..]))
+        }
+        ["guest", subcommand, ..] => become_process(guest::cargo(subcommand)?.args(&args[2..])),
+        ["python", _, ..] => become_process(python::with(Path::new(&args[1]))?.args(&args[2..])),
+        [] | ["help"] | [.., "--help" | "-h"] => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        _ => bail!("unknown command `{}`\n\n{USAGE}", words.join(" ")),
+    }
+}
+
+/// Replaces this process, so that the command's signals and exit status are the caller's to see.
+fn become_process(command: &mut Command) -> Result<()> {
+    Err(command.exec()).with_context(|| format!("cannot start `{}`", command.get_program().display()))
+}

@@ -1,0 +1,47 @@
+//! The host's functions, and safe forms of them: all of this crate's `unsafe`.
+
+pub mod upstream;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::record::Record;
+
+/// Enough for most answers to need one call.
+const USUAL_REPLY: usize = 512;
+
+#[link(wasm_import_module = "wasmedge_tensorflow")]
+unsafe extern "C" {
+    fn tract_last_error(buffer: *mut u8, capacity: usize, size: *mut usize) -> u32;
+}
+
+/// Turns a host function's result into the failure that the host has recorded, unless it is 0.
+pub fn check(status: u32) -> Result<()> {
+    if status == 0 { Ok(()) } else { Err(host_error()) }
+}
+
+#[cold]
+fn host_error() -> Error {
+    // SAFETY: `ask` passes a buffer with its capacity, and a place for the size.
+    let answer = ask(|buffer, capacity, size| unsafe { tract_last_error(buffer, capacity, size) }).unwrap_or_default();
+    let mut record = Record(&answer);
+    let kind = ErrorKind::from_status(record.u32().unwrap_or_default());
+    Error::new(kind, record.text().unwrap_or_else(|_| "the host gave no reason".to_owned()))
+}
+
+/// Calls a host function that ends in a buffer, its capacity and a place for the answer's size, until the answer fits.
+pub fn reply(call: impl FnMut(*mut u8, usize, *mut usize) -> u32) -> Result<Vec<u8>> {
+    ask(call).ok_or_else(host_error)
+}
+
+fn ask(mut call: impl FnMut(*mut u8, usize, *mut usize) -> u32) -> Option<Vec<u8>> {
+    let mut size = USUAL_REPLY;
+    loop {
+        let mut buffer = vec![0; size];
+        if call(buffer.as_mut_ptr(), buffer.len(), &mut size) != 0 {
+            return None;
+        }
+        if size <= buffer.len() {
+            buffer.truncate(size);
+            return Some(buffer);
+        }
+    }
+}

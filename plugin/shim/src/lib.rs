@@ -1,0 +1,87 @@
+//! WasmEdge takes one plugin from each file, and serves the three import modules only from plugins of those names.
+//!
+//! So this library is installed once for each, as `libNAME.so`. Every copy loads the core that lies beside it and asks
+//! for the descriptor of `NAME`, which leaves the process with one thread pool and one cache.
+
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::{mem, ptr};
+
+const RTLD_NOW: c_int = 2;
+
+/// `Dl_info`.
+#[repr(C)]
+struct AddressInfo {
+    file_name: *const c_char,
+    rest: [usize; 3],
+}
+
+unsafe extern "C" {
+    fn dladdr(address: *const c_void, info: *mut AddressInfo) -> c_int;
+    fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
+    fn dlsym(library: *mut c_void, symbol: *const c_char) -> *mut c_void;
+    safe fn dlerror() -> *const c_char;
+}
+
+/// WasmEdge's entry point. Null makes it pass over this file.
+#[unsafe(no_mangle)]
+pub extern "C" fn WasmEdge_Plugin_GetDescriptor() -> *const c_void {
+    descriptor().unwrap_or_else(|cause| {
+        let _ = writeln!(io::stderr(), "wasmedge-tract: cannot load the plugin: {cause}");
+        ptr::null()
+    })
+}
+
+fn descriptor() -> Result<*const c_void, String> {
+    let path = own_path()?;
+    let name = path.file_name().and_then(|file| file.to_str()?.strip_prefix(DLL_PREFIX)?.strip_suffix(DLL_SUFFIX));
+    let name = c_string(name.unwrap_or_default().as_ref())?;
+    // The core's name does not end as a library's does, so that WasmEdge does not try it as a plugin.
+    let core = c_string(path.with_file_name(format!("{DLL_PREFIX}wasmedge_tract{DLL_SUFFIX}.0")).as_os_str())?;
+
+    // SAFETY: the path is a C string. The core is never closed, so its threads cannot outlive their code.
+    let library = unsafe { dlopen(core.as_ptr(), RTLD_NOW) };
+    if library.is_null() {
+        return Err(loader_error());
+    }
+    // SAFETY: `library` is open and the symbol's name is a C string.
+    let symbol = unsafe { dlsym(library, c"wasmedge_tract_descriptor".as_ptr()) };
+    if symbol.is_null() {
+        return Err(loader_error());
+    }
+    // SAFETY: the core exports that symbol with this signature, and it takes a C string.
+    let descriptor = unsafe {
+        mem::transmute::<*mut c_void, unsafe extern "C" fn(*const c_char) -> *const c_void>(symbol)(name.as_ptr())
+    };
+    if descriptor.is_null() {
+        return Err(format!("{} is not named after one of the import modules", path.display()));
+    }
+    Ok(descriptor)
+}
+
+fn own_path() -> Result<PathBuf, String> {
+    let mut info = AddressInfo { file_name: ptr::null(), rest: [0; 3] };
+    // The address is that of a private function: an exported one could resolve to another copy of this library.
+    // SAFETY: `info` has the layout of `Dl_info`.
+    if unsafe { dladdr(own_path as *const c_void, &mut info) } == 0 || info.file_name.is_null() {
+        return Err("the dynamic loader does not know this library's path".to_owned());
+    }
+    // SAFETY: the loader keeps this C string for as long as the library is loaded.
+    let path = Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(info.file_name) }.to_bytes()));
+    path.canonicalize().map_err(|error| format!("{}: {error}", path.display()))
+}
+
+fn c_string(text: &OsStr) -> Result<CString, String> {
+    CString::new(text.as_bytes()).map_err(|error| error.to_string())
+}
+
+fn loader_error() -> String {
+    match dlerror() {
+        message if message.is_null() => "the dynamic loader gave no reason".to_owned(),
+        // SAFETY: the message is a C string, valid until this thread's next call to the loader.
+        message => unsafe { CStr::from_ptr(message) }.to_string_lossy().into_owned(),
+    }
+}

@@ -1,0 +1,62 @@
+//! Why a host function failed.
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The status codes of the `tract_` functions. They are part of the ABI, so a number never changes its meaning.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    InvalidArgument = 1,
+    BadHandle = 2,
+    BadPointer = 3,
+    BadModel = 4,
+    Unsupported = 5,
+    UnknownTensor = 6,
+    WrongType = 7,
+    WrongSize = 8,
+    MissingInput = 9,
+    Limit = 10,
+    Run = 11,
+    BadImage = 12,
+    Io = 13,
+    Internal = 14,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub kind: Kind,
+    pub message: String,
+}
+
+impl Error {
+    pub fn new(kind: Kind, message: impl ToString) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+}
+
+/// `error!(Kind, "format", ...)` makes an [`Error`].
+macro_rules! error {
+    ($kind:ident, $($message:tt)+) => {
+        $crate::error::Error::new($crate::error::Kind::$kind, format_args!($($message)+))
+    };
+}
+pub(crate) use error;
+
+/// Runs `work`, and turns a panic in it into an error.
+pub fn contain<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(error!(Internal, "internal error: {}", text.unwrap_or("a panic without a message")))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_becomes_an_error_with_its_text() {
+        let error = contain::<()>(|| panic!("index {} is too large", std::hint::black_box(7))).unwrap_err();
+        assert_eq!((error.kind, &*error.message), (Kind::Internal, "internal error: index 7 is too large"));
+    }
+}

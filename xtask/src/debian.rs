@@ -1,0 +1,53 @@
+//! Unpacks Debian packages of any suite into a folder, without root and without touching the machine's own apt state.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::cache;
+use crate::process::{find, read, run};
+
+const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
+
+/// The Debian mirror that this machine is set up to use, if it is a Debian machine.
+pub fn mirror() -> Option<String> {
+    let mut apt = Command::new(find("apt-get")?);
+    let sources = read(apt.args(["indextargets", "--no-release-info", "--format", "$(REPO_URI)"])).ok()?;
+    sources.lines().find(|source| source.ends_with("/debian/")).map(str::to_owned)
+}
+
+/// Unpacks `packages` and all that they depend on, the C library included, below `folder`.
+pub fn unpack(suite: &str, packages: &[&str], folder: &Path) -> Result<()> {
+    let mirror = mirror().context("this machine's apt has no Debian mirror")?;
+    let state = folder.join("apt");
+    for needed in ["lists/partial", "archives/partial"] {
+        fs::create_dir_all(state.join(needed))?;
+    }
+    fs::write(state.join("sources.list"), format!("deb [signed-by={KEYRING}] {mirror} {suite} main\n"))?;
+    fs::write(state.join("nothing-installed"), "")?;
+
+    let (at, user) = (state.display(), read(Command::new("id").arg("-un"))?);
+    let options = [
+        format!("Dir::Etc::SourceList={at}/sources.list"),
+        format!("Dir::State::Lists={at}/lists"),
+        format!("Dir::State::Status={at}/nothing-installed"),
+        format!("Dir::Cache={at}"),
+        format!("APT::Sandbox::User={user}"),
+        "Dir::Etc::SourceParts=-".to_owned(),
+        "Debug::NoLocking=true".to_owned(),
+        "Acquire::Retries=3".to_owned(),
+    ];
+    let apt = || {
+        let mut apt = Command::new("apt-get");
+        apt.arg("-qq").args(options.iter().flat_map(|option| ["-o", option]));
+        apt
+    };
+    run(apt().arg("update"))?;
+    run(apt().args(["install", "--download-only", "--no-install-recommends"]).args(packages))?;
+    for package in cache::files(&state.join("archives"), "deb")? {
+        run(Command::new("dpkg-deb").arg("--extract").arg(package).arg(folder))?;
+    }
+    Ok(fs::remove_dir_all(state)?)
+}

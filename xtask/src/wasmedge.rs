@@ -1,0 +1,81 @@
+//! Finds a WasmEdge CLI: the machine's own, or Debian's unpacked into the cache.
+
+use std::env;
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::process::{find, progress};
+use crate::{cache, debian, paths};
+
+/// The Debian suites with the oldest and the newest WasmEdge that the tests cover.
+const SUITES: [&str; 2] = ["trixie", "sid"];
+
+/// One WasmEdge CLI.
+#[derive(Debug)]
+pub struct WasmEdge {
+    /// Where it came from: a Debian suite, or `installed`.
+    pub origin: String,
+    program: PathBuf,
+    leading_args: Vec<OsString>,
+}
+
+impl WasmEdge {
+    /// That of the Debian suite in `WASMEDGE_SUITE` if set, or else the installed one, or else Debian's oldest.
+    pub fn preferred() -> Result<Self> {
+        match env::var("WASMEDGE_SUITE") {
+            Ok(suite) if !suite.is_empty() => Self::from_debian(&suite),
+            _ => Self::installed().map_or_else(|| Self::from_debian(SUITES[0]), Ok),
+        }
+    }
+
+    /// Every release to test against.
+    pub fn all() -> Result<Vec<Self>> {
+        let mut all = Vec::from_iter(Self::installed());
+        if debian::mirror().is_none() && !all.is_empty() && env::var_os("CI").is_none() {
+            progress("SKIPPED: Debian's WasmEdge releases need a Debian machine; testing the installed one only");
+            return Ok(all);
+        }
+        for suite in SUITES {
+            all.push(Self::from_debian(suite)?);
+        }
+        Ok(all)
+    }
+
+    /// The CLI, with the plugin in `dist/plugin` loaded.
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.program);
+        command.args(&self.leading_args).env("WASMEDGE_PLUGIN_PATH", paths::plugin());
+        command
+    }
+
+    fn installed() -> Option<Self> {
+        let from_installer = || Some(env::home_dir()?.join(".wasmedge/bin/wasmedge")).filter(|path| path.is_file());
+        let program = find("wasmedge").or_else(from_installer)?;
+        Some(Self { origin: "installed".to_owned(), program, leading_args: Vec::new() })
+    }
+
+    fn from_debian(suite: &str) -> Result<Self> {
+        ensure!(suite.chars().all(|c| c.is_ascii_alphanumeric()), "`{suite}` is not the name of a Debian suite");
+        let root = cache::folder(&format!("wasmedge-{suite}"), |folder| {
+            progress(format_args!("Unpacking WasmEdge from Debian {suite} into {}", folder.display()));
+            debian::unpack(suite, &["wasmedge", "libwasmedge-dev"], folder)
+        })
+        .context("cannot set up WasmEdge: install 0.14.1 or later and put `wasmedge` on PATH")?;
+
+        // The suite's C library may be newer than the machine's, so its own loader starts the CLI.
+        let libraries = root.join(format!("usr/lib/{}-linux-gnu", env::consts::ARCH));
+        let program = loader(&libraries)?;
+        let leading_args = vec!["--library-path".into(), libraries.into(), root.join("usr/bin/wasmedge").into()];
+        Ok(Self { origin: suite.to_owned(), program, leading_args })
+    }
+}
+
+fn loader(libraries: &Path) -> Result<PathBuf> {
+    let is_loader = |entry: &fs::DirEntry| entry.file_name().to_string_lossy().starts_with("ld-linux");
+    let entry = fs::read_dir(libraries)?.flatten().find(is_loader);
+    Ok(entry.with_context(|| format!("no dynamic loader in {}", libraries.display()))?.path())
+}
