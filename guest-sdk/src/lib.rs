@@ -1,14 +1,23 @@
 //! Runs TensorFlow and TensorFlow Lite models and decodes images from a WasmEdge guest.
 
 #![deny(missing_docs, unsafe_code)]
-#![allow(dead_code)] // Until sessions use the rest.
 
 mod element;
 mod error;
+mod model;
 mod record;
+mod results;
+mod session;
 #[allow(unsafe_code)]
 mod sys;
+mod tensor;
 
 pub use element::{DataType, TensorType};
 pub use error::{Error, ErrorKind, Result, last_error};
+pub use model::{Format, ModelInfo, Quantization, Signature, TensorInfo};
+pub use results::{Class, Labels};
+pub use session::{
+    Binding, Layer, ModelType, PendingRun, Session, SessionOptions, Slot, Statistics, TFLiteSession, TFSession,
+};
 pub use sys::upstream::*;
+pub use tensor::{Tensor, TensorKey};

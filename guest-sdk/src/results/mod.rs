@@ -1,0 +1,8 @@
+//! What the outputs of the usual kinds of model mean. Whatever loops over a whole tensor runs on the host.
+
+mod classes;
+mod labels;
+mod masks;
+
+pub use classes::Class;
+pub use labels::Labels;
