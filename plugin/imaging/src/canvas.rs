@@ -10,24 +10,24 @@ use crate::{Error, Frame, PixelFormat, Rect, Result, Size};
 /// Red, green, blue and opacity.
 pub type Color = [u8; 4];
 
-/// A model's output over an area: `depth` values for each cell, row by row.
+/// A model's output over an area: one value for each cell, row by row.
 #[derive(Clone, Copy, Debug)]
-pub struct Grid<'a> {
-    values: &'a [f32],
+pub struct Grid<'a, T> {
+    values: &'a [T],
     width: usize,
     height: usize,
-    depth: usize,
 }
 
-impl<'a> Grid<'a> {
-    pub fn new(values: &'a [f32], size: Size) -> Result<Self> {
-        let cells = size.check("the mask", u64::MAX)?.pixels() as usize;
-        if values.is_empty() || !values.len().is_multiple_of(cells) {
-            return Err(Error::Drawing(format!("{} values do not fill a {size} mask", values.len())));
+impl<'a, T> Grid<'a, T> {
+    pub fn new(values: &'a [T], size: Size) -> Result<Self> {
+        if values.len() as u64 != size.check("the mask", u64::MAX)?.pixels() {
+            return Err(Error::Drawing(format!("a {size} mask has {} values, not {}", size.pixels(), values.len())));
         }
-        Ok(Self { values, width: size.width as usize, height: size.height as usize, depth: values.len() / cells })
+        Ok(Self { values, width: size.width as usize, height: size.height as usize })
     }
+}
 
+impl Grid<'_, f32> {
     /// The value at a position that runs from 0 to 1 on each axis, interpolated between the cells' centres.
     fn between(self, x: f32, y: f32) -> f32 {
         let taps = |at: f32, side: usize| {
@@ -113,25 +113,18 @@ impl<'a> Canvas<'a> {
         Ok(())
     }
 
-    /// Tints `area` in proportion to one value for each cell, from 0 to 1.
-    pub fn mask(&mut self, grid: Grid, area: Rect, color: Color) -> Result<()> {
-        if grid.depth != 1 {
-            return Err(Error::Drawing(format!("a mask has one value for each cell, not {}", grid.depth)));
-        }
+    /// Tints `area` in proportion to each cell's value, from 0 to 1.
+    pub fn mask(&mut self, grid: Grid<f32>, area: Rect, color: Color) -> Result<()> {
         self.paint(area, |x, y| faded(color, grid.between(x, y)))
     }
 
-    /// Colours `area` by class. A cell holds its class's number, or a score for each class, of which the highest
-    /// wins. Classes beyond the palette are left as they are.
-    pub fn classes(&mut self, grid: Grid, area: Rect, palette: &[Color]) -> Result<()> {
-        let class = |cell: &[f32]| match cell {
-            [number] => (*number >= 0.0).then_some(*number as usize),
-            scores => (0..scores.len()).rev().max_by(|&a, &b| scores[a].total_cmp(&scores[b])),
-        };
-        let color = |cell| class(cell).and_then(|class| palette.get(class)).copied().unwrap_or_default();
-        let colors: Vec<Color> = grid.values.chunks_exact(grid.depth).map(color).collect();
+    /// Colours `area` by each cell's class. Classes beyond the palette are left as they are.
+    pub fn classes(&mut self, grid: Grid<u16>, area: Rect, palette: &[Color]) -> Result<()> {
         let index = |at: f32, side: usize| ((at * side as f32) as usize).min(side - 1);
-        self.paint(area, |x, y| colors[index(y, grid.height) * grid.width + index(x, grid.width)])
+        self.paint(area, |x, y| {
+            let class = grid.values[index(y, grid.height) * grid.width + index(x, grid.width)];
+            palette.get(usize::from(class)).copied().unwrap_or_default()
+        })
     }
 
     /// `quality` runs from 1 to 100.

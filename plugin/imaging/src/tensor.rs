@@ -2,7 +2,7 @@
 
 use crate::decode::Request;
 use crate::geometry::{Span, place};
-use crate::resize::{Resized, resize};
+use crate::resize::{Job, Resized, resize};
 use crate::{Error, Filter, Fit, Mapping, Rect, Result, Size, Source};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -116,25 +116,27 @@ impl Options {
 
 /// Decodes, resizes and converts. Neither the source nor the output may have more than `max_pixels`.
 pub fn load(source: Source, options: &Options, max_pixels: u64) -> Result<(Vec<u8>, Mapping)> {
-    let (resized, spans, mapping) = load_resized(source, options, max_pixels)?;
-    Ok((convert(resized, spans, options), mapping))
+    load_levels(source, options, max_pixels, false)
 }
 
-pub(crate) fn load_resized(
+/// With `truncate`, interpolated levels lose their fractions before they are normalised.
+pub(crate) fn load_levels(
     source: Source,
     options: &Options,
     max_pixels: u64,
-) -> Result<(Resized, [Span; 2], Mapping)> {
+    truncate: bool,
+) -> Result<(Vec<u8>, Mapping)> {
     options.size.check("the output", max_pixels)?;
     options.normalization.check()?;
     let header = source.header(options.exif)?;
     header.size.check("the image", max_pixels)?;
     let (spans, mapping) = place(header.upright_size(), options.region, options.fit, options.size)?;
     let request = Request { reduction: 1, background: options.background, max_pixels };
-    Ok((resize(source, header, spans, options.filter, request)?, spans, mapping))
+    let resized = resize(Job { source, header, spans, request, truncate }, options.filter)?;
+    Ok((convert(resized, spans, options), mapping))
 }
 
-pub(crate) fn convert(resized: Resized, spans: [Span; 2], options: &Options) -> Vec<u8> {
+fn convert(resized: Resized, spans: [Span; 2], options: &Options) -> Vec<u8> {
     let is_plain = (options.channels, options.layout, options.element, options.normalization)
         == (Channels::Rgb, Layout::Hwc, Element::U8, Normalization::NONE);
     match resized {

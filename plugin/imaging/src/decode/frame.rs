@@ -27,7 +27,7 @@ impl PixelFormat {
         }
     }
 
-    /// Converts as many pixels as both sides hold.
+    /// Both sides hold the same number of pixels.
     pub(super) fn to_rgb(self, pixels: &[u8], rgb: &mut [u8], background: Option<[u8; 3]>) {
         fn convert<const N: usize>(pixels: &[u8], rgb: &mut [u8], convert: impl Fn([u8; N]) -> [u8; 3]) {
             for (to, from) in rgb.as_chunks_mut().0.iter_mut().zip(pixels.as_chunks().0) {
@@ -36,7 +36,7 @@ impl PixelFormat {
         }
         let flatten = |color, alpha| background.map_or(color, |background| blend(background, color, alpha));
         match self {
-            Self::Rgb => rgb.iter_mut().zip(pixels).for_each(|(to, from)| *to = *from),
+            Self::Rgb => rgb.copy_from_slice(pixels),
             Self::Bgr => convert(pixels, rgb, |[b, g, r]| [r, g, b]),
             Self::Rgba => convert(pixels, rgb, |[r, g, b, alpha]| flatten([r, g, b], alpha)),
             Self::Bgra => convert(pixels, rgb, |[b, g, r, alpha]| flatten([r, g, b], alpha)),

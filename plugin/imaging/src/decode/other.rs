@@ -63,6 +63,8 @@ fn check_webp_chunks(bytes: &[u8]) -> Result<()> {
 fn explain(error: ImageError, format: Format) -> Error {
     match error {
         ImageError::IoError(error) if error.kind() == ErrorKind::UnexpectedEof => Error::CutShort(format),
+        // The GIF decoder's cause reaches us only as text.
+        ImageError::Decoding(error) if error.to_string().ends_with("End of File") => Error::CutShort(format),
         error => Error::undecodable(format, error),
     }
 }

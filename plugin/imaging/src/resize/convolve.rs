@@ -8,12 +8,13 @@ use fast_image_resize::pixels::U8x3;
 use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
 use image::RgbImage;
 
-use crate::decode::{Header, Request, Rows, Source};
+use super::Job;
+use crate::decode::Rows;
 use crate::geometry::Span;
 use crate::{Error, Result, Size};
 
 /// Source rows in a band, besides those that the filter reaches above and below it.
-const BAND: usize = 128;
+const BAND: usize = 64;
 
 #[derive(Clone, Copy)]
 pub(super) enum Kernel {
@@ -28,13 +29,8 @@ struct Pass {
     filter: FilterType,
 }
 
-pub(super) fn resize(
-    source: Source,
-    header: Header,
-    spans: [Span; 2],
-    kernel: Kernel,
-    request: Request,
-) -> Result<RgbImage> {
+pub(super) fn resize(job: Job, kernel: Kernel) -> Result<RgbImage> {
+    let Job { source, header, spans, request, .. } = job;
     let sides = [header.size.width, header.size.height];
     let [across, down] = header.orientation.to_stored(spans, |span, axis| span.mirrored(sides[axis])).map(|span| {
         let filter = match kernel {

@@ -41,17 +41,22 @@ pub(crate) enum Resized {
 /// stay within about one level of its full-scale result.
 const MIN_OVERSAMPLING: f64 = 1.5;
 
-/// Resizes the `spans`, which are given along the upright x and y axes.
-pub(crate) fn resize(
-    source: Source,
-    header: Header,
-    spans: [Span; 2],
-    filter: Filter,
-    request: Request,
-) -> Result<Resized> {
-    let sample = |grid| sample::resize(source, header, spans, grid, request);
+#[derive(Clone, Copy)]
+pub(crate) struct Job<'a> {
+    pub source: Source<'a>,
+    pub header: Header,
+    /// Along the upright x and y axes.
+    pub spans: [Span; 2],
+    pub request: Request,
+    /// Whether to drop the fractions of interpolated levels.
+    pub truncate: bool,
+}
+
+pub(crate) fn resize(job: Job, filter: Filter) -> Result<Resized> {
+    let Job { source, spans, request, .. } = job;
+    let sample = |grid| sample::resize(job, grid);
     let convolve = |kernel, reduction| {
-        convolve::resize(source, header, spans, kernel, Request { reduction, ..request }).map(Resized::Whole)
+        convolve::resize(Job { request: Request { reduction, ..request }, ..job }, kernel).map(Resized::Whole)
     };
     if spans.iter().all(|span| span.scale() == 1.0 && span.start.fract() == 0.0) {
         return sample(Grid::Nearest);

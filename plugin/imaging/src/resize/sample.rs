@@ -1,11 +1,11 @@
 //! Filters that read at most two source pixels along each axis, however much they shrink.
 //! Only the rows and columns that they touch are kept.
 
-use image::{Rgb32FImage, RgbImage};
+use image::{ImageBuffer, Pixel, Primitive, Rgb, RgbImage};
 
-use super::Resized;
+use super::{Job, Resized};
 use crate::Result;
-use crate::decode::{Header, Request, Rows, Source};
+use crate::decode::Rows;
 use crate::geometry::Span;
 
 /// Where the output's pixels fall among the source's.
@@ -24,13 +24,8 @@ struct Tap {
     second_share: f32,
 }
 
-pub(super) fn resize(
-    source: Source,
-    header: Header,
-    spans: [Span; 2],
-    grid: Grid,
-    request: Request,
-) -> Result<Resized> {
+pub(super) fn resize(job: Job, grid: Grid) -> Result<Resized> {
+    let Job { source, header, spans, request, truncate } = job;
     let [(columns, across), (rows, down)] = spans.map(|span| taps(span, grid));
     let sides = [header.size.width as usize, header.size.height as usize];
     let [columns, rows] = header
@@ -38,17 +33,23 @@ pub(super) fn resize(
         .to_stored([columns, rows], |pixels, axis| pixels.iter().rev().map(|pixel| sides[axis] - 1 - pixel).collect());
     let kept = header.orientation.apply(source.decode(request, |stream| gather(stream, sides[0], &columns, &rows))?);
 
-    let (width, height) = (spans[0].count, spans[1].count);
-    Ok(match grid {
-        Grid::Nearest if kept.dimensions() == (width, height) && is_identity(&across) && is_identity(&down) => {
-            Resized::Whole(kept)
-        }
-        _ => Resized::Fractional(interpolate(&kept, &across, &down)),
+    Ok(if is_identity(&across) && is_identity(&down) {
+        Resized::Whole(kept)
+    } else if truncate || grid == Grid::Nearest {
+        Resized::Whole(interpolate(&kept, &across, &down, whole_part))
+    } else {
+        Resized::Fractional(interpolate(&kept, &across, &down, |level| level))
     })
 }
 
 fn is_identity(taps: &[Tap]) -> bool {
-    taps.iter().enumerate().all(|(index, tap)| tap.pixels[0] == index)
+    taps.iter().enumerate().all(|(index, tap)| tap.pixels == [index; 2])
+}
+
+/// Floats this large have no bits for a fraction, so the sum is rounded. Unlike a cast, this vectorises.
+fn whole_part(level: f32) -> u8 {
+    // A shade under a half, so that a level which is whole in exact arithmetic does not drop to the one below.
+    (level - 0.4999 + 12_582_912.0).to_bits() as u8
 }
 
 /// The source pixels that a span reads, in order, and its taps as indices into that list.
@@ -66,6 +67,10 @@ fn taps(span: Span, grid: Grid) -> (Vec<usize>, Vec<Tap>) {
     let mut pixels: Vec<usize> = positions.iter().flat_map(neighbours).collect();
     pixels.sort_unstable();
     pixels.dedup();
+    // Keeping a whole row is quicker than picking most of its pixels.
+    if grid != Grid::Nearest && pixels.len() * 4 > span.length as usize * 3 {
+        pixels = (first as usize..=last as usize).collect();
+    }
     let tap = |position: &f64| Tap {
         pixels: neighbours(position).map(|pixel| pixels.partition_point(|&kept| kept < pixel)),
         second_share: position.fract() as f32,
@@ -93,18 +98,30 @@ fn gather(stream: &mut dyn Rows, width: usize, columns: &[usize], rows: &[usize]
     Ok(kept)
 }
 
-fn interpolate(kept: &RgbImage, across: &[Tap], down: &[Tap]) -> Rgb32FImage {
+fn interpolate<L: Primitive>(
+    kept: &RgbImage,
+    across: &[Tap],
+    down: &[Tap],
+    finish: impl Fn(f32) -> L,
+) -> ImageBuffer<Rgb<L>, Vec<L>>
+where
+    Rgb<L>: Pixel<Subpixel = L>,
+{
     // This form, unlike a weighted sum, leaves a flat colour exactly as it is.
     let mix = |first: f32, second: f32, share: f32| first + (second - first) * share;
     let rows: Vec<&[u8]> = kept.chunks_exact(kept.width() as usize * 3).collect();
-    let mut output = Rgb32FImage::new(across.len() as u32, down.len() as u32);
-    for (tap_y, output) in down.iter().zip(output.chunks_exact_mut(across.len() * 3)) {
-        let [top, bottom] = tap_y.pixels.map(|row| rows[row].as_chunks::<3>().0);
-        for (tap_x, pixel) in across.iter().zip(output.as_chunks_mut::<3>().0) {
-            let [left, right] = tap_x.pixels;
-            let along = |row: &[[u8; 3]], c: usize| mix(row[left][c].into(), row[right][c].into(), tap_x.second_share);
-            *pixel = std::array::from_fn(|c| mix(along(top, c), along(bottom, c), tap_y.second_share));
+    let mut output = ImageBuffer::new(across.len() as u32, down.len() as u32);
+    let (mut wide, mut narrow) = (vec![[0.0; 3]; kept.width() as usize], vec![[0.0; 3]; across.len()]);
+    for (tap, output) in down.iter().zip(output.chunks_exact_mut(across.len() * 3)) {
+        let [top, bottom] = tap.pixels.map(|row| rows[row]);
+        for ((level, &top), &bottom) in wide.as_flattened_mut().iter_mut().zip(top).zip(bottom) {
+            *level = mix(top.into(), bottom.into(), tap.second_share);
         }
+        for (pixel, tap) in narrow.iter_mut().zip(across) {
+            let (left, right) = (wide[tap.pixels[0]], wide[tap.pixels[1]]);
+            *pixel = std::array::from_fn(|c| mix(left[c], right[c], tap.second_share));
+        }
+        output.iter_mut().zip(narrow.as_flattened()).for_each(|(output, &level)| *output = finish(level));
     }
     output
 }
