@@ -4,6 +4,7 @@
 
 mod element;
 mod error;
+pub mod imaging;
 mod model;
 mod record;
 mod results;
@@ -14,6 +15,7 @@ mod tensor;
 
 pub use element::{DataType, TensorType};
 pub use error::{Error, ErrorKind, Result, last_error};
+pub use imaging::upstream::*;
 pub use model::{Format, ModelInfo, Quantization, Signature, TensorInfo};
 pub use results::{Class, Labels};
 pub use session::{

@@ -1,5 +1,6 @@
 //! The host's functions, and safe forms of them: all of this crate's `unsafe`.
 
+pub mod image;
 pub mod model;
 pub mod upstream;
 

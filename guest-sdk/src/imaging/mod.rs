@@ -1,0 +1,182 @@
+//! Photos and camera frames: decoded, resized, normalised and drawn on by the host.
+//!
+//! ```no_run
+//! use wasmedge_tract_guest::imaging::{Fit, Image, Layout};
+//!
+//! let file = std::fs::read("photo.jpg")?;
+//! let photo = Image::encoded(&file).fit(Fit::Letterbox).layout(Layout::Chw).range(0.0, 1.0);
+//! let (values, mapping) = photo.to_vec::<f32>(640, 640)?;
+//! let (x, y) = mapping.point(0.5, 0.25); // From the 640 by 640 input back to the photo.
+//! # Ok::<(), wasmedge_tract_guest::Error>(())
+//! ```
+
+mod canvas;
+mod geometry;
+mod options;
+pub(crate) mod upstream;
+
+use std::fmt;
+
+pub use canvas::{Canvas, Color};
+pub use geometry::{Mapping, Rect};
+pub use options::{Channels, Filter, Fit, Format, Layout, PixelFormat};
+
+use crate::element::zeros;
+use crate::error::error;
+use crate::sys::image::Source;
+use crate::{Result, TensorType};
+
+/// What an image's header says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Info {
+    /// The width in pixels, once upright.
+    pub width: u32,
+    /// The height in pixels, once upright.
+    pub height: u32,
+    /// `None` for a raw frame, or for a format that is newer than this crate.
+    pub format: Option<Format>,
+}
+
+/// A file or frame, and how to turn it into a tensor. Nothing is decoded or checked until a result is asked for.
+#[derive(Clone, Copy)]
+#[must_use]
+pub struct Image<'a> {
+    data: &'a [u8],
+    /// The format, width and height of a raw frame, or zeros.
+    frame: [u32; 3],
+    exif: bool,
+    region: Option<Rect>,
+    fit: Fit,
+    filter: Filter,
+    channels: Option<Channels>,
+    layout: Option<Layout>,
+    normalization: Option<[[f32; 3]; 2]>,
+    padding: Color,
+    background: Option<Color>,
+}
+
+impl<'a> Image<'a> {
+    /// The bytes of a JPEG, PNG, WebP, BMP or GIF file.
+    pub fn encoded(file: &'a [u8]) -> Self {
+        Self::new(file, [0; 3])
+    }
+
+    /// Unpadded rows of pixels, from the top down. A frame of the wrong length is an error when it is used.
+    pub fn raw(frame: &'a [u8], width: u32, height: u32, format: PixelFormat) -> Self {
+        Self::new(frame, [format as u32, width, height])
+    }
+
+    fn new(data: &'a [u8], frame: [u32; 3]) -> Self {
+        Self {
+            data,
+            frame,
+            exif: true,
+            region: None,
+            fit: Fit::default(),
+            filter: Filter::default(),
+            channels: None,
+            layout: None,
+            normalization: None,
+            padding: Color::BLACK,
+            background: None,
+        }
+    }
+
+    /// Whether to turn the photo upright as its EXIF data says. The default is to do so.
+    pub fn exif(self, exif: bool) -> Self {
+        Self { exif, ..self }
+    }
+
+    /// Takes only this part of the upright photo, in its pixels. Where it reaches past an edge, the output is padded.
+    pub fn region(self, region: Rect) -> Self {
+        Self { region: Some(region), ..self }
+    }
+
+    /// What to do when the photo and the output differ in shape. The default is to stretch.
+    pub fn fit(self, fit: Fit) -> Self {
+        Self { fit, ..self }
+    }
+
+    /// How to resample. The default is [`Filter::Smooth`].
+    pub fn filter(self, filter: Filter) -> Self {
+        Self { filter, ..self }
+    }
+
+    /// The output's channels. The default is RGB, or grey for a model that takes one channel.
+    pub fn channels(self, channels: Channels) -> Self {
+        Self { channels: Some(channels), ..self }
+    }
+
+    /// The order of the output's axes. The default is HWC, or whichever a model's shape shows.
+    pub fn layout(self, layout: Layout) -> Self {
+        Self { layout: Some(layout), ..self }
+    }
+
+    /// Makes black `low` and white `high`.
+    pub fn range(self, low: f32, high: f32) -> Self {
+        let std = 255.0 / (high - low);
+        self.normalize([-low * std; 3], [std; 3])
+    }
+
+    /// Makes each level, from 0 to 255, `(level - mean) / std`. The three values follow the output's channels.
+    ///
+    /// Statistics that are given for levels from 0 to 1, as PyTorch's are, must be multiplied by 255.
+    pub fn normalize(self, mean: [f32; 3], std: [f32; 3]) -> Self {
+        Self { normalization: Some([mean, std]), ..self }
+    }
+
+    /// The colour of a letterbox's bars, and of a region's part outside the photo. The default is black.
+    pub fn padding(self, color: Color) -> Self {
+        Self { padding: color, ..self }
+    }
+
+    /// Shows this colour through transparent pixels. The default is to drop alpha, as Pillow and OpenCV do.
+    pub fn background(self, color: Color) -> Self {
+        Self { background: Some(color), ..self }
+    }
+
+    /// Reads the size and format from the header, without decoding.
+    pub fn info(&self) -> Result<Info> {
+        let [width, height, code] = self.source().info()?;
+        let formats = [Format::Jpeg, Format::Png, Format::WebP, Format::Bmp, Format::Gif];
+        Ok(Info { width, height, format: formats.into_iter().find(|&format| format as u32 == code) })
+    }
+
+    /// Gives `width` by `height` pixels of `u8`, `i8` or `f32`, and the way from them back to the photo.
+    ///
+    /// Without [`range`](Self::range) or [`normalize`](Self::normalize), levels run from 0 to 255, or for `i8` from
+    /// -128 to 127.
+    pub fn to_vec<T: TensorType>(&self, width: u32, height: u32) -> Result<(Vec<T>, Mapping)> {
+        let mut values = blank(width, height, if self.channels == Some(Channels::Gray) { 1 } else { 3 })?;
+        let mapping = self.source().load([width, height], &mut values)?;
+        Ok((values, Mapping::from_words(mapping)))
+    }
+
+    fn source(&self) -> Source<'a> {
+        let flags = [!self.exif, self.region.is_some(), self.normalization.is_some(), self.background.is_some()];
+        let flags = flags.iter().rev().fold(0, |bits, &flag| bits << 1 | u32::from(flag));
+        let Rect { x, y, width, height } = self.region.unwrap_or_default();
+        let [[m0, m1, m2], [s0, s1, s2]] = self.normalization.unwrap_or_default();
+        let (channels, layout) = (self.channels.map_or(0, |c| c as u32), self.layout.map_or(0, |l| l as u32));
+
+        let mut options = [0; 20];
+        options[..3].copy_from_slice(&self.frame);
+        options[3..8].copy_from_slice(&[flags, self.fit as u32, self.filter as u32, channels, layout]);
+        options[8..18].copy_from_slice(&[x, y, width, height, m0, m1, m2, s0, s1, s2].map(f32::to_bits));
+        options[18..].copy_from_slice(&[self.padding.word(), self.background.map_or(0, Color::word)]);
+        Source { data: self.data, options }
+    }
+}
+
+impl fmt::Debug for Image<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Image").field("bytes", &self.data.len()).field("region", &self.region).finish_non_exhaustive()
+    }
+}
+
+/// Room for an output's values.
+fn blank<T: TensorType>(width: u32, height: u32, channels: usize) -> Result<Vec<T>> {
+    let len = (width as usize).checked_mul(height as usize).and_then(|pixels| pixels.checked_mul(channels));
+    zeros(len.ok_or_else(|| error!(Limit, "the guest's memory has no room for {width}x{height} pixels"))?)
+}
