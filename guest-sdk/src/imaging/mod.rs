@@ -24,7 +24,7 @@ pub use options::{Channels, Filter, Fit, Format, Layout, PixelFormat};
 use crate::element::zeros;
 use crate::error::error;
 use crate::sys::image::Source;
-use crate::{Result, TensorType};
+use crate::{Result, Session, TensorKey, TensorType};
 
 /// What an image's header says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -151,6 +151,30 @@ impl<'a> Image<'a> {
         let mut values = blank(width, height, if self.channels == Some(Channels::Gray) { 1 } else { 3 })?;
         let mapping = self.source().load([width, height], &mut values)?;
         Ok((values, Mapping::from_words(mapping)))
+    }
+
+    /// Sets a session's input, without the pixels passing through the guest's memory.
+    ///
+    /// The size, type, layout and quantisation come from the model. One that takes any size gets the photo's own, or
+    /// its region's. The mean and deviation come from the model's TFLite metadata. A float input without any needs
+    /// [`range`](Self::range) or [`normalize`](Self::normalize), because a wrong guess would give wrong answers.
+    ///
+    /// ```no_run
+    /// use wasmedge_tract_guest::Session;
+    /// use wasmedge_tract_guest::imaging::{Fit, Image};
+    ///
+    /// let mut session = Session::open("detector.tflite")?;
+    /// let mapping = Image::encoded(&std::fs::read("photo.jpg")?).fit(Fit::Letterbox).feed(&mut session, 0)?;
+    /// session.try_run()?;
+    /// # Ok::<(), wasmedge_tract_guest::Error>(())
+    /// ```
+    pub fn feed(&self, session: &mut Session, input: impl TensorKey) -> Result<Mapping> {
+        self.feed_sized(session, input, 0, 0)
+    }
+
+    /// The same as [`feed`](Self::feed), at a chosen size, for a model that takes more than one.
+    pub fn feed_sized(&self, session: &mut Session, input: impl TensorKey, width: u32, height: u32) -> Result<Mapping> {
+        self.source().feed([width, height], session.handle()?.0, session.input_name(&input)?).map(Mapping::from_words)
     }
 
     fn source(&self) -> Source<'a> {

@@ -22,6 +22,10 @@ unsafe extern "C" {
         data: *const u8, len: usize, options: *const u32, words: usize,
         width: u32, height: u32, data_type: u32, pixels: *mut u8, capacity: usize, mapping: *mut [u32; 6],
     ) -> u32;
+    fn tract_feed_image(
+        data: *const u8, len: usize, options: *const u32, words: usize,
+        width: u32, height: u32, session: u32, name: *const u8, name_len: usize, mapping: *mut [u32; 6],
+    ) -> u32;
     fn tract_draw_outline(
         canvas: *mut u8, len: usize, canvas_width: u32, canvas_height: u32,
         x: f32, y: f32, width: f32, height: f32, thickness: f32, color: u32,
@@ -65,6 +69,16 @@ impl Source<'_> {
         check(unsafe {
             let (data, len, options, words) = (data.as_ptr(), data.len(), options.as_ptr(), options.len());
             tract_load_image(data, len, options, words, width, height, T::val(), to, capacity, &mut mapping)
+        })?;
+        Ok(mapping)
+    }
+
+    pub fn feed(&self, [width, height]: Size, session: u32, name: &str) -> Result<[u32; 6]> {
+        let (Self { data, options }, mut mapping) = (self, [0; 6]);
+        // SAFETY: see the module's comment.
+        check(unsafe {
+            let (data, len, options, words) = (data.as_ptr(), data.len(), options.as_ptr(), options.len());
+            tract_feed_image(data, len, options, words, width, height, session, name.as_ptr(), name.len(), &mut mapping)
         })?;
         Ok(mapping)
     }
