@@ -1,0 +1,44 @@
+//! Memory whose size a model decides: allocation may fail, and vectors never straddle a cache line.
+
+use crate::{Error, Result};
+use bytemuck::{Pod, Zeroable};
+
+const LINE: usize = 64;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+struct Line([u8; LINE]);
+
+/// Aligned, initialised bytes that can be viewed as any plain type.
+#[derive(Default)]
+pub(crate) struct Buffer(Vec<Line>);
+
+impl Buffer {
+    /// The first `len` elements, after growing if need be. New memory is zero, and old memory keeps its contents.
+    pub fn take<T: Pod>(&mut self, len: usize) -> Result<&mut [T]> {
+        let lines = len.checked_mul(size_of::<T>()).ok_or(Error::Overflow { what: "buffer" })?.div_ceil(LINE);
+        grow(&mut self.0, lines, Line::zeroed())?;
+        Ok(&mut bytemuck::cast_slice_mut(&mut self.0)[..len])
+    }
+
+    pub fn view<T: Pod>(&self) -> &[T] {
+        bytemuck::cast_slice(&self.0)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.len() * LINE
+    }
+}
+
+/// Makes `items` at least `len` long.
+pub(crate) fn grow<T: Clone>(items: &mut Vec<T>, len: usize, fill: T) -> Result {
+    if len > items.len() {
+        reserve(items, len - items.len())?;
+        items.resize(len, fill);
+    }
+    Ok(())
+}
+
+pub(crate) fn reserve<T>(items: &mut Vec<T>, more: usize) -> Result {
+    items.try_reserve_exact(more).map_err(|_| Error::OutOfMemory { bytes: more.saturating_mul(size_of::<T>()) })
+}

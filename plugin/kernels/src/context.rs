@@ -1,0 +1,159 @@
+//! What one session lends to the kernels: an instruction set, threads, scratch memory and a deadline.
+
+use crate::buffer::Buffer;
+use crate::workers::{MAX_THREADS, share};
+use crate::{Cpu, Error, Result};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
+
+/// The cycles of work that repay handing a task to another core.
+pub(crate) const TASK_CYCLES: usize = 8_000;
+
+/// One session's means of running kernels. Worker threads come from one lazily started, process-wide pool.
+pub struct Context {
+    cpu: Cpu,
+    deadline: Option<Instant>,
+    scratch: Vec<Scratch>,
+    cursors: Vec<Cursor>,
+    /// Filled before a kernel's tasks start, and read by all of them.
+    pub(crate) shared: Buffer,
+}
+
+/// One thread's working memory, which holds a tile and never a whole image.
+#[derive(Default)]
+#[repr(align(128))]
+pub(crate) struct Scratch {
+    pub window: Buffer,
+    pub panel: Buffer,
+    pub rows: Buffer,
+    pub segments: Buffer,
+}
+
+/// The next task in one thread's share.
+#[derive(Default)]
+#[repr(align(128))]
+struct Cursor(AtomicUsize);
+
+/// A pointer through which tasks write to parts of one slice that do not overlap.
+pub(crate) struct Disjoint<T>(*mut T);
+
+// SAFETY: the pointer comes from a `&mut [T]`, and whoever dereferences it vouches for exclusive access to a part.
+unsafe impl<T: Send> Sync for Disjoint<T> {}
+
+impl<T> Disjoint<T> {
+    pub fn new(slice: &mut [T]) -> Self {
+        Self(slice.as_mut_ptr())
+    }
+
+    #[inline(always)]
+    pub fn at(&self, index: usize) -> *mut T {
+        self.0.wrapping_add(index)
+    }
+}
+
+impl Context {
+    /// `threads` counts the calling thread, and is brought into 1 to 64.
+    pub fn new(cpu: Cpu, threads: usize) -> Self {
+        let seats = 0..threads.clamp(1, MAX_THREADS);
+        let scratch = seats.clone().map(|_| Scratch::default()).collect();
+        let cursors = seats.map(|_| Cursor::default()).collect();
+        Self { cpu, deadline: None, scratch, cursors, shared: Buffer::default() }
+    }
+
+    pub fn cpu(&self) -> Cpu {
+        self.cpu
+    }
+
+    pub fn threads(&self) -> usize {
+        self.scratch.len()
+    }
+
+    /// After `deadline`, kernels stop between tiles with [`Error::Deadline`]. A kernel of one tile never looks.
+    pub fn set_deadline(&mut self, deadline: Option<Instant>) {
+        self.deadline = deadline;
+    }
+
+    pub fn check_deadline(&self) -> Result {
+        check(self.deadline)
+    }
+
+    /// Calls `work(first, chunk)` on chunks that cover `output`, in parallel if there is enough to do.
+    ///
+    /// A chunk holds whole items of `item_len` elements, and `first` is the index of its first item. `item_cycles` is
+    /// a rough cost of one item, from which the chunks' size follows. The thread count has no effect on the chunks.
+    pub fn for_chunks<T: Send>(
+        &mut self,
+        output: &mut [T],
+        item_len: usize,
+        item_cycles: usize,
+        work: impl Fn(usize, &mut [T]) + Sync,
+    ) -> Result {
+        self.for_chunks_with_scratch(output, item_len, item_cycles, |first, chunk, _| {
+            work(first, chunk);
+            Ok(())
+        })
+    }
+
+    pub(crate) fn for_chunks_with_scratch<T: Send>(
+        &mut self,
+        output: &mut [T],
+        item_len: usize,
+        item_cycles: usize,
+        work: impl Fn(usize, &mut [T], &mut Scratch) -> Result + Sync,
+    ) -> Result {
+        let items = (TASK_CYCLES / item_cycles.max(1)).max(1);
+        let (len, chunk_len) = (output.len(), items.saturating_mul(item_len.max(1)));
+        let output = Disjoint::new(output);
+        self.for_tasks(len.div_ceil(chunk_len), &|task, scratch| {
+            let start = task * chunk_len;
+            // SAFETY: each task runs once, and its chunk lies within the output and overlaps no other.
+            let chunk = unsafe { std::slice::from_raw_parts_mut(output.at(start), chunk_len.min(len - start)) };
+            work(task * items, chunk, scratch)
+        })
+    }
+
+    /// Calls `work` once for each task, unless one fails or the deadline passes.
+    ///
+    /// Each thread starts on its own contiguous share, so from layer to layer it tends to meet the rows that are in
+    /// its cache. It then helps with the other shares.
+    pub(crate) fn for_tasks(&mut self, tasks: usize, work: &(dyn Fn(usize, &mut Scratch) -> Result + Sync)) -> Result {
+        let deadline = self.deadline;
+        let run = |task: usize, scratch: &mut Scratch| {
+            if task % 8 == 7 {
+                check(deadline)?;
+            }
+            work(task, scratch)
+        };
+        let threads = self.threads().min(tasks);
+        if threads <= 1 {
+            return (0..tasks).try_for_each(|task| run(task, &mut self.scratch[0]));
+        }
+        let start = |share: usize| (tasks.div_ceil(threads) * share).min(tasks);
+        let cursors = &self.cursors[..threads];
+        for (share, cursor) in cursors.iter().enumerate() {
+            cursor.0.store(start(share), Ordering::Relaxed);
+        }
+        let (scratch, failure) = (Disjoint::new(&mut self.scratch), OnceLock::new());
+        share(threads, &|seat| {
+            // SAFETY: seats are distinct and below `threads`.
+            let scratch = unsafe { &mut *scratch.at(seat) };
+            for share in (seat..threads).chain(0..seat) {
+                while failure.get().is_none() {
+                    let task = cursors[share].0.fetch_add(1, Ordering::Relaxed);
+                    if task >= start(share + 1) {
+                        break;
+                    }
+                    if let Err(error) = run(task, scratch) {
+                        failure.get_or_init(|| error);
+                    }
+                }
+            }
+        });
+        failure.into_inner().map_or(Ok(()), Err)
+    }
+}
+
+fn check(deadline: Option<Instant>) -> Result {
+    if deadline.is_some_and(|deadline| Instant::now() >= deadline) { Err(Error::Deadline) } else { Ok(()) }
+}

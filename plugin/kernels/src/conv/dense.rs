@@ -1,0 +1,257 @@
+//! Convolution as a matrix product, block by block.
+//!
+//! A task takes a block of output pixels and some panels. It reads the input in place where it can, and otherwise
+//! stages the block's window. Each pixel's inputs are then a few segments at fixed offsets from one address, so there
+//! is neither an image-sized patch matrix nor a table of pointers for each tap.
+
+use super::panels::{Panels, Step};
+use super::sink::{Row, Sink};
+use super::source::Source;
+use super::tile::{FloatProduct, IntegerProduct, SPARE_ROWS, Tiles, WideningProduct};
+use super::window::{Span, stage};
+use crate::buffer::Buffer;
+use crate::context::{Scratch, TASK_CYCLES};
+use crate::error::volume;
+use crate::geometry::Axis;
+use crate::isa::{Isa, LANES, vectorized};
+use crate::{Context, Result};
+use std::ops::Range;
+
+/// Up to this many pixels, weights are used too little to share them between rows of a tile.
+const FEW_PIXELS: usize = 2;
+/// No task is much longer than this, so that the deadline is looked at in time.
+const MAX_TASK_CYCLES: usize = 4_000_000;
+
+/// Where output pixels go: pixel `(y, x)` of an image starts at `origin + [image, y, x] . steps`.
+#[derive(Clone, Copy)]
+pub(super) struct Placement {
+    pub origin: usize,
+    pub steps: [usize; 3],
+}
+
+/// One convolution of a whole input.
+pub(super) struct Dense<'a, S, K> {
+    pub panels: &'a Panels,
+    pub bias: &'a [f32],
+    pub batch: usize,
+    pub axes: [Axis; 2],
+    /// Of the input.
+    pub channels: usize,
+    pub placement: Placement,
+    pub source: &'a S,
+    pub sink: &'a K,
+}
+
+/// How the work is cut into tasks.
+struct Cuts {
+    /// The height and width of a block.
+    block: [usize; 2],
+    /// The blocks down and across one image.
+    blocks: [usize; 2],
+    /// The tasks that share each block's panels.
+    shares: usize,
+}
+
+impl<S: Source, K: Sink> Dense<'_, S, K> {
+    /// # Safety
+    /// The source holds `batch` images of the axes' input size. The placement gives each output pixel its own
+    /// channels within the sink's output.
+    pub unsafe fn run(mut self, context: &mut Context) -> Result {
+        let ([vertical, horizontal], [image_step, row_step, step]) = (self.axes, self.placement.steps);
+        let packed = row_step == step * horizontal.output && image_step == row_step * vertical.output;
+        if packed && vertical.is_identity() && horizontal.is_identity() {
+            // Pixels that ignore their neighbours can be taken as one long row.
+            self.axes = [Axis::identity(1), Axis::identity(self.batch * vertical.output * horizontal.output)];
+            self.batch = 1;
+        }
+        let (cpu, cuts) = (context.cpu(), self.cuts(context.threads()));
+        let tasks = volume("convolution", &[self.batch, cuts.blocks[0], cuts.blocks[1], cuts.shares])?;
+        context.for_tasks(tasks, &|task, scratch| vectorized!(cpu, isa => self.task(isa, &cuts, task, scratch)))
+    }
+
+    /// Panels go to tasks in pairs. A group's odd panel goes with its last pair, which it may overlap.
+    fn pairs_per_group(&self) -> usize {
+        (self.panels.per_group() / 2).max(1)
+    }
+
+    fn cuts(&self, threads: usize) -> Cuts {
+        let (panels, [vertical, horizontal]) = (self.panels, self.axes);
+        let (height, width) = (vertical.output, horizontal.output);
+        let panel_count = panels.groups * panels.per_group();
+        let pixel_cycles = (panels.steps * if S::INTEGER { 2 } else { 1 } + 4) * panel_count / 2;
+        // Small weights stay in the first-level cache beside a small block. Large ones want many pixels for each read.
+        let spread = vertical.stride.min(vertical.taps) * horizontal.stride.min(horizontal.taps);
+        let input_bytes = spread.saturating_mul(self.channels * size_of::<S::Operand>()).max(1);
+        let mut pixels = match panels.steps * panel_count * size_of::<Step>() {
+            ..=16_384 if !S::INTEGER => 16_384 / input_bytes.saturating_add(panel_count * size_of::<Step>()),
+            _ => 160_000 / input_bytes,
+        };
+        pixels = pixels.clamp(24, 264).min((MAX_TASK_CYCLES / panels.steps.max(1)).max(1));
+        let area = height.saturating_mul(width);
+        let threads = threads.min((self.batch * area).saturating_mul(pixel_cycles) / (TASK_CYCLES / 2)).max(1);
+        let by_pixels = self.batch * area >= threads * 48;
+        let count = |len: usize, most: usize, share: bool| match len.div_ceil(most) {
+            count if share && by_pixels && self.batch == 1 => count.next_multiple_of(threads),
+            count => count,
+        };
+        let block = if width <= pixels && height > 1 {
+            [height.div_ceil(count(height, pixels / width, true)), width]
+        } else {
+            let even = width.div_ceil(count(width, pixels, height == 1));
+            [1, even.next_multiple_of(if even > 120 || panel_count % 2 == 1 { 24 } else { 6 }).min(width)]
+        };
+        let blocks = [height.div_ceil(block[0]), width.div_ceil(block[1])];
+        let shares = threads.div_ceil(self.batch * blocks[0] * blocks[1]);
+        let shares = shares.max((block[0] * block[1]).saturating_mul(pixel_cycles) / MAX_TASK_CYCLES);
+        Cuts { block, blocks, shares: shares.min(panels.groups * self.pairs_per_group()) }
+    }
+
+    #[inline(always)]
+    fn task<I: Isa>(&self, isa: I, cuts: &Cuts, task: usize, scratch: &mut Scratch) -> Result {
+        let (block, share) = (task / cuts.shares, task % cuts.shares);
+        let (band, across) = (block / cuts.blocks[1], block % cuts.blocks[1]);
+        let (image, down) = (band / cuts.blocks[0], band % cuts.blocks[0]);
+        let spans = [(0, down), (1, across)].map(|(axis, index)| {
+            let (axis, len) = (self.axes[axis], cuts.block[axis]);
+            Span::new(axis, index * len..((index + 1) * len).min(axis.output))
+        });
+        let layout = self.operands(isa, image, &spans, &mut scratch.window)?;
+        let rows = self.rows(image, &spans, &layout, &mut scratch.rows)?;
+        let (panels, pairs) = (self.panels, self.pairs_per_group());
+        let share = pairs * panels.groups * share / cuts.shares..pairs * panels.groups * (share + 1) / cuts.shares;
+        let segments = self.segments(&layout, &mut scratch.segments)?;
+        for group in share.start / pairs..share.end.div_ceil(pairs) {
+            let (first, end) = (share.start.saturating_sub(group * pairs), share.end - group * pairs);
+            let tiles = Tiles {
+                operands: layout.start.wrapping_add(group * panels.inputs * size_of::<S::Operand>()),
+                rows,
+                segments,
+                steps_per_segment: panels.steps_per_segment,
+                panels: &[],
+                first_panel: 0,
+                first_output: group * panels.outputs,
+                outputs: panels.outputs,
+                bias: self.bias,
+            };
+            let range = 2 * first..if end >= pairs { panels.per_group() } else { 2 * end };
+            // SAFETY: the rows and segments address the window, which has slack for a segment's padding, or floats
+            // within the input. No other task has these channels of these pixels.
+            unsafe { self.multiply(isa, tiles, group, range, &mut scratch.panel)? };
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn operands<I: Isa>(&self, isa: I, image: usize, spans: &[Span; 2], window: &mut Buffer) -> Result<Layout> {
+        let ([vertical, horizontal], pixel) = (self.axes, self.channels * size_of::<S::Operand>());
+        let image = image * vertical.input * horizontal.input * self.channels;
+        if let Some(operands) = self.source.operands().filter(|_| spans.iter().all(Span::avoids_padding)) {
+            let corner = spans[0].start() as usize * horizontal.input + spans[1].start() as usize;
+            let steps = self.axes.map(|axis| [axis.stride, axis.dilation]);
+            let start = operands[image + corner * self.channels..].as_ptr().cast();
+            return Ok(Layout::new(start, steps, horizontal.input, pixel));
+        }
+        let len = volume("window", &[spans[0].len, spans[1].len, self.channels])?;
+        let window = window.take::<S::Operand>(len + LANES)?;
+        stage(isa, self.source, image, self.channels, spans, &mut window[..len]);
+        Ok(Layout::new(window.as_ptr().cast(), [spans[0].steps(), spans[1].steps()], spans[1].len, pixel))
+    }
+
+    #[inline(always)]
+    fn rows<'b>(&self, image: usize, spans: &[Span; 2], layout: &Layout, rows: &'b mut Buffer) -> Result<&'b [Row]> {
+        let (Placement { origin, steps }, [ys, xs]) = (self.placement, [&spans[0].outputs, &spans[1].outputs]);
+        let rows = rows.take::<Row>(ys.len() * xs.len() + SPARE_ROWS)?;
+        let (pixels, spare) = rows.split_at_mut(ys.len() * xs.len());
+        for (y, line) in pixels.chunks_exact_mut(xs.len()).enumerate() {
+            let target = origin + image * steps[0] + (ys.start + y) * steps[1] + xs.start * steps[2];
+            for (x, row) in line.iter_mut().enumerate() {
+                (row.source, row.target) = (y * layout.outputs[0] + x * layout.outputs[1], target + x * steps[2]);
+                if K::SCALES_ROWS {
+                    // Only a batch that was taken as one long row changes its scale along the way.
+                    let along = if self.axes[1].is_identity() { xs.start + x } else { 0 };
+                    row.scale =
+                        self.source.scale((image * self.axes[0].input * self.axes[1].input + along) * self.channels);
+                }
+            }
+        }
+        spare.fill(pixels[pixels.len() - 1]);
+        Ok(rows)
+    }
+
+    #[inline(always)]
+    fn segments<'b>(&self, layout: &Layout, segments: &'b mut Buffer) -> Result<&'b [usize]> {
+        let [height, width] = self.panels.size;
+        let across = if self.panels.taps_per_segment == 1 { width } else { 1 };
+        let segments = segments.take::<usize>(height * across)?;
+        for y in 0..height {
+            for x in 0..across {
+                segments[y * across + x] = y * layout.taps[0] + x * layout.taps[1];
+            }
+        }
+        Ok(segments)
+    }
+
+    /// # Safety
+    /// As for [`Tiles::by_pair`].
+    #[inline(always)]
+    unsafe fn multiply<I: Isa>(
+        &self,
+        isa: I,
+        tiles: Tiles,
+        group: usize,
+        mut range: Range<usize>,
+        widened: &mut Buffer,
+    ) -> Result {
+        let (sink, few) = (self.sink, tiles.pixels() <= FEW_PIXELS);
+        while !range.is_empty() {
+            let count = if few && range.len() >= 8 { 8 } else { range.len().min(2) };
+            let tiles = Tiles { panels: self.panels.get(group, range.start, count), first_panel: range.start, ..tiles };
+            // SAFETY: the caller's promise.
+            unsafe {
+                match (S::INTEGER, few) {
+                    (false, false) => tiles.by_pair(isa, count, FloatProduct, sink),
+                    (false, true) => tiles.by_row(isa, count, FloatProduct, sink),
+                    (true, false) => self.widen(isa, tiles, widened)?.by_pair(isa, count, IntegerProduct, sink),
+                    (true, true) => {
+                        tiles.by_row(isa, count, WideningProduct { zero_point: self.panels.zero_point }, sink)
+                    }
+                }
+            }
+            range.start += count;
+        }
+        Ok(())
+    }
+
+    /// The same tiles, over a copy of their panels in 16 bits. Storing that for good would double the model's memory.
+    #[inline(always)]
+    fn widen<'b, I: Isa>(&self, isa: I, tiles: Tiles<'b>, widened: &'b mut Buffer) -> Result<Tiles<'b>> {
+        let (steps, zero_point) = (tiles.steps_per_segment.max(1), self.panels.zero_point);
+        let steps_per_segment = (self.panels.taps_per_segment * self.panels.inputs).div_ceil(2);
+        let len = tiles.panels.len() / steps * steps_per_segment;
+        let panels = widened.take::<Step>(len + 1)?;
+        // A segment's last half step may be only padding. The next segment then overwrites it.
+        for (index, segment) in tiles.panels.chunks_exact(steps).enumerate() {
+            for (halves, &step) in panels[index * steps_per_segment..].as_chunks_mut::<2>().0.iter_mut().zip(segment) {
+                halves[0] = isa.lanes(isa.widen_half(bytemuck::cast(step), 0, zero_point));
+                halves[1] = isa.lanes(isa.widen_half(bytemuck::cast(step), 1, zero_point));
+            }
+        }
+        Ok(Tiles { panels: &panels[..len], steps_per_segment, ..tiles })
+    }
+}
+
+/// Where a block's operands lie. Distances are in bytes, `[vertical, horizontal]`.
+struct Layout {
+    start: *const u8,
+    outputs: [usize; 2],
+    taps: [usize; 2],
+}
+
+impl Layout {
+    /// A step along an axis with one output or one tap may be of any size, and is only ever multiplied by zero.
+    #[inline(always)]
+    fn new(start: *const u8, steps: [[usize; 2]; 2], width: usize, pixel: usize) -> Self {
+        let bytes = |kind: usize| [steps[0][kind].wrapping_mul(width * pixel), steps[1][kind].wrapping_mul(pixel)];
+        Self { start, outputs: bytes(0), taps: bytes(1) }
+    }
+}

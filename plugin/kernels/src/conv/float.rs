@@ -1,0 +1,35 @@
+//! Convolution of floats.
+
+use super::plan::{Bias, Plan};
+use super::sink::Floats;
+use crate::{Context, Cpu, Epilogue, Filter, Geometry, Result};
+
+/// A packed `f32` filter. It is immutable, and any number of threads may run it at once.
+pub struct FloatConv {
+    plan: Plan,
+}
+
+impl FloatConv {
+    /// Packs `weights`, which lie in the filter's order, and one bias for each output channel.
+    pub fn new(cpu: Cpu, filter: &Filter, weights: &[f32], bias: Option<&[f32]>) -> Result<Self> {
+        Ok(Self { plan: Plan::new(cpu, filter, weights, 0.0, Bias::Floats(bias))? })
+    }
+
+    pub fn packed_bytes(&self) -> usize {
+        self.plan.bytes()
+    }
+
+    pub fn run(
+        &self,
+        context: &mut Context,
+        geometry: &Geometry,
+        input: &[f32],
+        epilogue: &Epilogue,
+        output: &mut [f32],
+    ) -> Result {
+        self.plan.check(geometry, input.len(), output.len())?;
+        let sink = Floats::new(output, self.plan.filter.outputs, epilogue)?;
+        // SAFETY: the lengths are checked, and the weights are floats.
+        unsafe { self.plan.run(context, geometry, &input, &sink) }
+    }
+}

@@ -1,0 +1,25 @@
+//! Convolutions, fully connected layers and matrix products.
+//!
+//! The three public layers differ in their `Source`, which reads the input, and their `Sink`, which turns sums into
+//! outputs. Between the two runs a `Plan`, chosen and packed once from the filter alone.
+
+mod dense;
+mod depthwise;
+mod dynamic;
+mod filter;
+mod float;
+mod matmul;
+mod panels;
+mod plan;
+mod quantized;
+mod sink;
+mod source;
+mod tile;
+mod window;
+
+pub use dynamic::DynamicConv;
+pub use filter::{Filter, Order};
+pub use float::FloatConv;
+pub use matmul::{MatMul, matmul};
+pub use quantized::{QuantizedConv, QuantizedWeights};
+pub use sink::{Activation, Epilogue};

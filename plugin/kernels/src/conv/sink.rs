@@ -1,0 +1,231 @@
+//! How sums become outputs, while they are still in registers.
+
+use crate::context::Disjoint;
+use crate::element::{Lanes, Rounding};
+use crate::error::check_length;
+use crate::isa::{Isa, LANES, copy_short};
+use crate::unary::{hard_swish, prelu};
+use crate::{Clamp, Result};
+use bytemuck::{Pod, Zeroable};
+
+/// What a float convolution does after adding its bias: it adds the residual, then applies the activation.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Epilogue<'a> {
+    /// Of the output's shape.
+    pub residual: Option<&'a [f32]>,
+    pub activation: Activation<'a>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Activation<'a> {
+    #[default]
+    None,
+    Clamp(Clamp<f32>),
+    /// With one slope for each output channel.
+    Prelu(&'a [f32]),
+    HardSwish,
+}
+
+/// One output pixel.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Row {
+    /// The offset in bytes of its window among the operands.
+    pub source: usize,
+    /// The position of its first channel in the output.
+    pub target: usize,
+    /// The scale of its inputs.
+    pub scale: f32,
+    /// What its integer sums start from, beyond the bias.
+    pub offset: i32,
+}
+
+/// Where a tile of `R` pixels by `V` vectors goes.
+#[derive(Clone, Copy)]
+pub(super) struct Place<'a, const R: usize, const V: usize> {
+    pub rows: &'a [Row; R],
+    /// The first channel of each vector.
+    pub channels: [usize; V],
+    /// The lanes in use: eight, unless `V` is one.
+    pub width: usize,
+}
+
+impl<const R: usize, const V: usize> Place<'_, R, V> {
+    #[inline(always)]
+    fn is_partial(&self) -> bool {
+        V == 1 && self.width < LANES
+    }
+
+    /// # Safety
+    /// `values` has `width` elements from `at` on.
+    #[inline(always)]
+    unsafe fn read<I: Isa>(&self, isa: I, values: &[f32], at: usize) -> I::Vector {
+        debug_assert!(at + self.width <= values.len());
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.is_partial() {
+                f32::load(isa, values.get_unchecked(at..at + self.width))
+            } else {
+                isa.read(values.as_ptr().add(at))
+            }
+        }
+    }
+}
+
+pub(super) trait Sink: Sync {
+    /// Whether `finish` reads [`Row::scale`].
+    const SCALES_ROWS: bool = false;
+
+    /// Stores a tile, last row first. So a spare row may repeat the target of an earlier one.
+    ///
+    /// # Safety
+    /// The place lies within the output, and no other thread uses that part of it.
+    unsafe fn finish<I: Isa, const R: usize, const V: usize>(&self, isa: I, sums: [[I::Vector; V]; R], at: Place<R, V>);
+}
+
+/// Assigns `$value` to each sum of a tile.
+macro_rules! update {
+    ($sums:ident, |$sum:ident, $row:pat_param, $vector:pat_param| $value:expr) => {
+        for vector in 0..V {
+            for row in 0..R {
+                let ($sum, $row, $vector) = ($sums[row][vector], row, vector);
+                $sums[row][vector] = $value;
+            }
+        }
+    };
+}
+
+pub(super) struct Floats<'a> {
+    output: Disjoint<f32>,
+    epilogue: Epilogue<'a>,
+}
+
+impl<'a> Floats<'a> {
+    pub fn new(output: &'a mut [f32], channels: usize, epilogue: &Epilogue<'a>) -> Result<Self> {
+        if let Some(residual) = epilogue.residual {
+            check_length("residual", residual.len(), &[output.len()])?;
+        }
+        if let Activation::Prelu(slopes) = epilogue.activation {
+            check_length("list of slopes", slopes.len(), &[channels])?;
+        }
+        Ok(Self { output: Disjoint::new(output), epilogue: *epilogue })
+    }
+}
+
+impl Sink for Floats<'_> {
+    #[inline(always)]
+    unsafe fn finish<I: Isa, const R: usize, const V: usize>(
+        &self,
+        isa: I,
+        mut sums: [[I::Vector; V]; R],
+        at: Place<R, V>,
+    ) {
+        // SAFETY: the place lies within the output. The residual is as long, and each channel has a slope.
+        unsafe {
+            if let Some(residual) = self.epilogue.residual {
+                update!(sums, |sum, r, v| isa.add(sum, at.read(isa, residual, at.rows[r].target + at.channels[v])));
+            }
+            match self.epilogue.activation {
+                Activation::None => {}
+                Activation::Clamp(Clamp { min, max }) => {
+                    update!(sums, |sum, _, _| isa.clamp(sum, isa.splat(min), isa.splat(max)));
+                }
+                Activation::Prelu(slopes) => {
+                    update!(sums, |sum, _, v| prelu(isa, sum, at.read(isa, slopes, at.channels[v])));
+                }
+                Activation::HardSwish => update!(sums, |sum, _, _| hard_swish(isa, sum)),
+            }
+            let output = self.output.at(0);
+            for row in (0..R).rev() {
+                let pixel = output.add(at.rows[row].target);
+                for vector in 0..V {
+                    let to = pixel.add(at.channels[vector]);
+                    if at.is_partial() {
+                        isa.store_part(std::slice::from_raw_parts_mut(to, at.width), sums[row][vector]);
+                    } else {
+                        isa.write(to, sums[row][vector]);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Floats from integer sums, whose inputs each row quantised for itself.
+pub(super) struct Rescaled<'a> {
+    /// One for each output channel.
+    pub scales: &'a [f32],
+    /// One for each output channel.
+    pub bias: &'a [f32],
+    pub then: Floats<'a>,
+}
+
+impl Sink for Rescaled<'_> {
+    const SCALES_ROWS: bool = true;
+
+    #[inline(always)]
+    unsafe fn finish<I: Isa, const R: usize, const V: usize>(
+        &self,
+        isa: I,
+        mut sums: [[I::Vector; V]; R],
+        at: Place<R, V>,
+    ) {
+        // SAFETY: the caller's promise, and each channel has a scale and a bias.
+        unsafe {
+            update!(sums, |sum, r, v| isa.mul_add(
+                isa.mul(sum, isa.splat(at.rows[r].scale)),
+                at.read(isa, self.scales, at.channels[v]),
+                at.read(isa, self.bias, at.channels[v])
+            ));
+            self.then.finish(isa, sums, at);
+        }
+    }
+}
+
+/// Bytes from integer sums.
+pub(super) struct Requantized<'a> {
+    pub output: Disjoint<u8>,
+    /// One for each output channel.
+    pub scales: &'a [f32],
+    pub rounding: Rounding,
+    pub table: Option<&'a [u8; 256]>,
+}
+
+impl Sink for Requantized<'_> {
+    #[inline(always)]
+    unsafe fn finish<I: Isa, const R: usize, const V: usize>(
+        &self,
+        isa: I,
+        mut sums: [[I::Vector; V]; R],
+        at: Place<R, V>,
+    ) {
+        // SAFETY: each channel has a scale.
+        update!(sums, |sum, _, v| isa.mul(sum, unsafe { at.read(isa, self.scales, at.channels[v]) }));
+        let (sums, output, rounding) = (sums.as_flattened(), self.output.at(0), self.rounding);
+        let mut quads = [[[0; LANES]; 4]; 3];
+        const { assert!(R * V <= 12) };
+        for (quad, bytes) in quads.iter_mut().enumerate().take((R * V).div_ceil(4)) {
+            let sum = |part: usize| sums[(quad * 4 + part).min(R * V - 1)];
+            *bytes = rounding.apply(isa, [sum(0), sum(1), sum(2), sum(3)]);
+        }
+        if let Some(table) = self.table {
+            for bytes in &mut quads[..(R * V).div_ceil(4)] {
+                *bytes = bytemuck::cast(isa.lookup(table, bytemuck::cast(*bytes)));
+            }
+        }
+        for row in (0..R).rev() {
+            let pixel = output.wrapping_add(at.rows[row].target);
+            for vector in 0..V {
+                let (to, bytes) = (pixel.wrapping_add(at.channels[vector]), quads.as_flattened()[row * V + vector]);
+                // SAFETY: the place lies within the output.
+                unsafe {
+                    if at.is_partial() {
+                        copy_short(&bytes, std::slice::from_raw_parts_mut(to, at.width % LANES));
+                    } else {
+                        to.cast::<[u8; LANES]>().write(bytes);
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! How each kind of input is read.
+
+use crate::isa::{Isa, LANES};
+use crate::{Byte, Quantization};
+use bytemuck::Pod;
+
+/// A whole input tensor. Positions count its elements.
+pub(super) trait Source: Sync {
+    /// What the tiles multiply. Its zero stands for zero.
+    type Operand: Pod;
+    const INTEGER: bool;
+
+    /// The input itself, if tiles can read it as it is.
+    fn operands(&self) -> Option<&[Self::Operand]>;
+
+    /// Converts the elements from position `at` on.
+    fn stage<I: Isa>(&self, isa: I, at: usize, to: &mut [Self::Operand]);
+
+    /// What one step of an operand stands for, at position `at`.
+    fn scale(&self, at: usize) -> f32;
+
+    /// Reads operands, as floats, from the image that holds position `at`.
+    fn reader(&self, at: usize) -> impl Reader;
+}
+
+pub(super) trait Reader: Copy {
+    /// # Safety
+    /// The input has eight elements from `at` on.
+    unsafe fn vector<I: Isa>(self, isa: I, at: usize) -> I::Vector;
+
+    fn one(self, at: usize) -> f32;
+}
+
+impl Source for &[f32] {
+    type Operand = f32;
+    const INTEGER: bool = false;
+
+    #[inline(always)]
+    fn operands(&self) -> Option<&[f32]> {
+        Some(self)
+    }
+
+    #[inline(always)]
+    fn stage<I: Isa>(&self, _: I, at: usize, to: &mut [f32]) {
+        to.copy_from_slice(&self[at..][..to.len()]);
+    }
+
+    #[inline(always)]
+    fn scale(&self, _: usize) -> f32 {
+        1.0
+    }
+
+    #[inline(always)]
+    fn reader(&self, _: usize) -> impl Reader {
+        *self
+    }
+}
+
+impl Reader for &[f32] {
+    #[inline(always)]
+    unsafe fn vector<I: Isa>(self, isa: I, at: usize) -> I::Vector {
+        debug_assert!(at + LANES <= self.len());
+        // SAFETY: the caller's promise.
+        unsafe { isa.read(self.as_ptr().add(at)) }
+    }
+
+    #[inline(always)]
+    fn one(self, at: usize) -> f32 {
+        self[at]
+    }
+}
+
+/// Quantised bytes of either sign.
+pub(super) struct Bytes<'a> {
+    data: &'a [u8],
+    flip: u8,
+    /// One for each equal part of the data.
+    parts: &'a [Quantization],
+    part_len: usize,
+}
+
+impl<'a> Bytes<'a> {
+    pub fn new<T: Byte>(data: &'a [T], parts: &'a [Quantization]) -> Self {
+        let part_len = (data.len() / parts.len().max(1)).max(1);
+        Self { data: bytemuck::cast_slice(data), flip: T::FLIP, parts, part_len }
+    }
+
+    #[inline(always)]
+    fn part(&self, at: usize) -> usize {
+        if at < self.part_len { 0 } else { at / self.part_len }
+    }
+
+    /// The zero point of the bytes once they are signed.
+    #[inline(always)]
+    fn zero_point(&self, part: usize) -> i16 {
+        (self.parts[part].zero_point - i32::from(self.flip)) as i16
+    }
+}
+
+impl Source for Bytes<'_> {
+    type Operand = i16;
+    const INTEGER: bool = true;
+
+    #[inline(always)]
+    fn operands(&self) -> Option<&[i16]> {
+        None
+    }
+
+    #[inline(always)]
+    fn stage<I: Isa>(&self, isa: I, mut at: usize, mut to: &mut [i16]) {
+        while !to.is_empty() {
+            let part = self.part(at);
+            let (now, later) = to.split_at_mut(((part + 1) * self.part_len - at).min(to.len()));
+            widen(isa, &self.data[at..][..now.len()], self.flip, self.zero_point(part), now);
+            (at, to) = (at + now.len(), later);
+        }
+    }
+
+    #[inline(always)]
+    fn scale(&self, at: usize) -> f32 {
+        self.parts[self.part(at)].scale
+    }
+
+    #[inline(always)]
+    fn reader(&self, at: usize) -> impl Reader {
+        let zero = ByteReader::BASE + f32::from(self.zero_point(self.part(at)) + 128);
+        ByteReader { data: self.data, bits: ByteReader::BASE.to_bits() | u32::from(self.flip ^ 0x80), zero }
+    }
+}
+
+#[inline(always)]
+fn widen<I: Isa>(isa: I, from: &[u8], flip: u8, zero_point: i16, to: &mut [i16]) {
+    const BLOCK: usize = 2 * LANES;
+    let Some((last_from, last_to)) = from.last_chunk::<BLOCK>().zip(to.last_chunk_mut::<BLOCK>()) else {
+        return to.iter_mut().zip(from).for_each(|(to, byte)| *to = i16::from((byte ^ flip) as i8) - zero_point);
+    };
+    *last_to = bytemuck::cast(isa.widen_to_pairs(*last_from, flip, zero_point));
+    for (to, from) in to.as_chunks_mut::<BLOCK>().0.iter_mut().zip(from.as_chunks::<BLOCK>().0) {
+        *to = bytemuck::cast(isa.widen_to_pairs(*from, flip, zero_point));
+    }
+}
+
+/// One XOR makes a byte unsigned and plants it in the low bits of 2^23, which gives the float 2^23 + byte.
+#[derive(Clone, Copy)]
+struct ByteReader<'a> {
+    data: &'a [u8],
+    bits: u32,
+    zero: f32,
+}
+
+impl ByteReader<'_> {
+    const BASE: f32 = 8_388_608.0;
+}
+
+impl Reader for ByteReader<'_> {
+    #[inline(always)]
+    unsafe fn vector<I: Isa>(self, isa: I, at: usize) -> I::Vector {
+        debug_assert!(at + LANES <= self.data.len());
+        // SAFETY: the caller's promise.
+        let bytes = unsafe { self.data.as_ptr().add(at).cast::<[u8; LANES]>().read() };
+        isa.sub(isa.xor(isa.widen_u8(bytes), isa.int_splat(self.bits as i32)), isa.splat(self.zero))
+    }
+
+    #[inline(always)]
+    fn one(self, at: usize) -> f32 {
+        f32::from_bits(u32::from(self.data[at]) ^ self.bits) - self.zero
+    }
+}

@@ -1,0 +1,191 @@
+//! The matrix product's inner loop: a few pixels by a few panels, summed in registers.
+
+use super::panels::{Step, first_channel};
+use super::sink::{Place, Row, Sink};
+use crate::isa::{Isa, LANES, enter};
+
+/// A tile may read this many rows past the last real one. They must repeat it.
+pub(super) const SPARE_ROWS: usize = 7;
+
+/// One way to multiply a step of weights by operands.
+pub(super) trait Product: Copy {
+    /// The 32-bit words of operands that one step uses.
+    const WORDS: usize = 1;
+    const INTEGER: bool = true;
+
+    #[inline(always)]
+    fn weights<I: Isa>(self, _: I, step: I::Vector, _word: usize) -> I::Vector {
+        step
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct FloatProduct;
+
+impl Product for FloatProduct {
+    const INTEGER: bool = false;
+}
+
+/// Weights that are already in the operands' form.
+#[derive(Clone, Copy)]
+pub(super) struct IntegerProduct;
+
+impl Product for IntegerProduct {}
+
+/// Bytes that are widened in registers, for weights that are used too little to repay a widened copy.
+#[derive(Clone, Copy)]
+pub(super) struct WideningProduct {
+    pub zero_point: i16,
+}
+
+impl Product for WideningProduct {
+    const WORDS: usize = 2;
+
+    #[inline(always)]
+    fn weights<I: Isa>(self, isa: I, step: I::Vector, word: usize) -> I::Vector {
+        isa.widen_half(step, word, self.zero_point)
+    }
+}
+
+/// Some pixels to multiply by some neighbouring panels of one group.
+#[derive(Clone, Copy)]
+pub(super) struct Tiles<'a> {
+    pub operands: *const u8,
+    /// The pixels, and then [`SPARE_ROWS`].
+    pub rows: &'a [Row],
+    /// The offset in bytes of each segment within a pixel's window.
+    pub segments: &'a [usize],
+    pub steps_per_segment: usize,
+    pub panels: &'a [Step],
+    /// The index of the first panel within its group.
+    pub first_panel: usize,
+    /// The group's first output channel.
+    pub first_output: usize,
+    /// The group's number of output channels.
+    pub outputs: usize,
+    /// The bits that each output channel's sum starts from, and eight spare ones.
+    pub bias: &'a [f32],
+}
+
+impl Tiles<'_> {
+    pub fn pixels(&self) -> usize {
+        self.rows.len() - SPARE_ROWS
+    }
+
+    /// Multiplies every pixel by the one or two panels.
+    ///
+    /// # Safety
+    /// Every step of every segment of every row lies within the operands, and the sink may be given each place.
+    #[inline(always)]
+    pub unsafe fn by_pair<I: Isa>(&self, isa: I, count: usize, product: impl Product, sink: &impl Sink) {
+        // Tiles of four rows finish the job, unless one more of six wastes less.
+        let pixels = self.pixels();
+        let sixes = match pixels % 6 {
+            1 | 2 => (pixels / 6).saturating_sub(1),
+            5 => pixels / 6 + 1,
+            _ => pixels / 6,
+        };
+        // SAFETY: the caller's promise.
+        unsafe {
+            if count == 1 {
+                return self.run::<I, 8, 1>(isa, 0..pixels, product, sink);
+            }
+            self.run::<I, 6, 2>(isa, 0..sixes * 6, product, sink);
+            self.run::<I, 4, 2>(isa, sixes * 6..pixels, product, sink);
+        }
+    }
+
+    /// Multiplies one pixel at a time by the one, two or eight panels.
+    ///
+    /// # Safety
+    /// As for `by_pair`.
+    #[inline(always)]
+    pub unsafe fn by_row<I: Isa>(&self, isa: I, count: usize, product: impl Product, sink: &impl Sink) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match count {
+                8 => self.run::<I, 1, 8>(isa, 0..self.pixels(), product, sink),
+                2 => self.run::<I, 1, 2>(isa, 0..self.pixels(), product, sink),
+                _ => self.run::<I, 1, 1>(isa, 0..self.pixels(), product, sink),
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for `by_pair`.
+    #[inline(always)]
+    unsafe fn run<I: Isa, const R: usize, const V: usize>(
+        &self,
+        isa: I,
+        pixels: std::ops::Range<usize>,
+        product: impl Product,
+        sink: &impl Sink,
+    ) {
+        if pixels.is_empty() {
+            return;
+        }
+        assert_eq!(self.panels.len(), V * self.segments.len() * self.steps_per_segment);
+        enter!(isa, {
+            let this = *self;
+            let channels =
+                std::array::from_fn(|v| this.first_output + first_channel(this.first_panel + v, this.outputs));
+            assert!(channels[V - 1] + LANES <= this.bias.len());
+            for rows in this.rows[pixels.start..][..pixels.len().next_multiple_of(R)].as_chunks::<R>().0 {
+                let place = Place::<R, V> { rows, channels, width: this.outputs.min(LANES) };
+                // SAFETY: the caller's promise, and the assertions above.
+                unsafe { sink.finish(isa, this.sums(isa, product, &place), place) }
+            }
+        })
+    }
+
+    /// # Safety
+    /// As for `by_pair`. There are `V` panels, and the bias has eight lanes for each.
+    #[inline(always)]
+    unsafe fn sums<I: Isa, P: Product, const R: usize, const V: usize>(
+        &self,
+        isa: I,
+        product: P,
+        place: &Place<R, V>,
+    ) -> [[I::Vector; V]; R] {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let mut weights = [isa.splat(0.0); V];
+            for vector in 0..V {
+                weights[vector] = isa.read(self.bias.as_ptr().add(place.channels[vector]));
+            }
+            let mut sums = [weights; R];
+            let mut windows = [self.operands; R];
+            for row in 0..R {
+                windows[row] = self.operands.add(place.rows[row].source);
+            }
+            let (mut step, panel_len) = (self.panels.as_ptr(), self.panels.len() / V);
+            for &segment in self.segments {
+                let (mut at, end) = (segment, segment + self.steps_per_segment * 4 * P::WORDS);
+                while at != end {
+                    for word in 0..P::WORDS {
+                        for vector in 0..V {
+                            weights[vector] = product.weights(isa, isa.read(step.add(vector * panel_len)), word);
+                        }
+                        for row in 0..R {
+                            let operand = isa.splat(windows[row].add(at + 4 * word).cast::<f32>().read_unaligned());
+                            for vector in 0..V {
+                                let sum = &mut sums[row][vector];
+                                *sum = match P::INTEGER {
+                                    true => isa.dot(operand, weights[vector], *sum),
+                                    false => isa.mul_add(operand, weights[vector], *sum),
+                                };
+                            }
+                        }
+                    }
+                    (at, step) = (at + 4 * P::WORDS, step.add(1));
+                }
+            }
+            if P::INTEGER {
+                for sum in sums.as_flattened_mut() {
+                    *sum = isa.int_to_float(*sum);
+                }
+            }
+            sums
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Changes of representation.
+
+use crate::element::{Lanes, Rounding};
+use crate::error::check_length;
+use crate::isa::{Isa, copy_short, inlined, vectorized};
+use crate::{Byte, Clamp, Context, Quantization, Result};
+use bytemuck::{cast_slice, cast_slice_mut};
+
+/// Calls `run` on matching chunks of an input and an output of one length.
+fn map<A: Sync, B: Send>(
+    context: &mut Context,
+    input: &[A],
+    output: &mut [B],
+    run: impl Fn(&[A], &mut [B]) + Sync,
+) -> Result {
+    check_length("output", output.len(), &[input.len()])?;
+    context.for_chunks(output, 32, 12, |first, output| run(&input[first * 32..][..output.len()], output))
+}
+
+/// Rounds `x / scale` to nearest, ties to even, adds the zero point and saturates.
+pub fn quantize<T: Byte>(context: &mut Context, input: &[f32], to: Quantization, output: &mut [T]) -> Result {
+    to.check::<T>()?;
+    let (cpu, rounding, scale) = (context.cpu(), Rounding::new(to.zero_point, Clamp::<T>::default()), to.scale.recip());
+    map(context, input, cast_slice_mut(output), |input, output| {
+        vectorized!(cpu, isa => {
+            let value = inlined!(|at: usize, len: usize| isa.mul(f32::load(isa, &input[at..at + len]), isa.splat(scale)));
+            rounding.fill(isa, output, value)
+        })
+    })
+}
+
+/// The numbers that bytes stand for.
+pub fn dequantize<T: Byte>(context: &mut Context, input: &[T], from: Quantization, output: &mut [f32]) -> Result {
+    let cpu = context.cpu();
+    map(context, input, output, |input, output| {
+        vectorized!(cpu, isa => {
+            let (zero, scale) = (isa.splat(from.zero_point as f32), isa.splat(from.scale));
+            let value = inlined!(|at: usize, len: usize| isa.mul(isa.sub(T::load(isa, &input[at..at + len]), zero), scale));
+            f32::fill(isa, output, value)
+        })
+    })
+}
+
+/// Widens half-precision floats, given as their bits.
+pub fn f16_to_f32(context: &mut Context, input: &[u16], output: &mut [f32]) -> Result {
+    let cpu = context.cpu();
+    map(
+        context,
+        input,
+        output,
+        |input, output| vectorized!(cpu, _isa => output.iter_mut().zip(input).for_each(|(to, &half)| *to = widen_half(half))),
+    )
+}
+
+#[inline(always)]
+fn widen_half(half: u16) -> f32 {
+    let (sign, magnitude) = (u32::from(half & 0x8000) << 16, u32::from(half & 0x7FFF));
+    let bits = match magnitude {
+        ..0x0400 => (magnitude as i32 as f32 / 16_777_216.0).to_bits(),
+        0x0400..0x7C00 => (magnitude << 13) + ((127 - 15) << 23),
+        _ => magnitude << 13 | 0x7F80_0000,
+    };
+    f32::from_bits(sign | bits)
+}
+
+/// Replaces each byte by its entry in `table`. Signed bytes go in and come out as their bit patterns.
+pub fn lookup<A: Byte, B: Byte>(context: &mut Context, table: &[u8; 256], input: &[A], output: &mut [B]) -> Result {
+    let cpu = context.cpu();
+    map(context, cast_slice::<A, u8>(input), cast_slice_mut(output), |input, output| {
+        output.copy_from_slice(input);
+        vectorized!(cpu, isa => lookup_in_place(isa, table, output))
+    })
+}
+
+#[inline(always)]
+pub(crate) fn lookup_in_place<I: Isa>(isa: I, table: &[u8; 256], bytes: &mut [u8]) {
+    let (blocks, rest) = bytes.as_chunks_mut();
+    for block in blocks {
+        *block = isa.lookup(table, *block);
+    }
+    if !rest.is_empty() {
+        let mut block = [0; 32];
+        copy_short(rest, &mut block[..rest.len()]);
+        copy_short(&isa.lookup(table, block), rest);
+    }
+}

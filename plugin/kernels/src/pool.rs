@@ -1,0 +1,144 @@
+//! Maximum and average pooling.
+
+use crate::element::load_ints;
+use crate::error::require;
+use crate::geometry::check_extents;
+use crate::isa::{Isa, inlined, vectorized};
+use crate::{Clamp, Context, Element, Geometry, Result};
+use std::ops::Range;
+
+/// A pooling window. Pairs are `[vertical, horizontal]`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Pool<T> {
+    pub size: [usize; 2],
+    pub stride: [usize; 2],
+    pub channels: usize,
+    pub clamp: Clamp<T>,
+}
+
+/// The part of one output's window that is not padding.
+struct Window<'a, T> {
+    /// From the window's first pixel on.
+    input: &'a [T],
+    rows: usize,
+    columns: usize,
+    row_len: usize,
+    channels: usize,
+}
+
+impl<T> Window<'_, T> {
+    /// Folds the same `channels` of each pixel.
+    #[inline(always)]
+    fn fold<S>(&self, channels: Range<usize>, mut state: S, step: impl Fn(S, &[T]) -> S) -> S {
+        for row in 0..self.rows {
+            for column in 0..self.columns {
+                let at = row * self.row_len + column * self.channels + channels.start;
+                state = step(state, &self.input[at..][..channels.len()]);
+            }
+        }
+        state
+    }
+}
+
+/// The largest value in each window, or the clamp's minimum where there is only padding.
+pub fn max_pool<T: Element>(
+    context: &mut Context,
+    pool: &Pool<T>,
+    geometry: &Geometry,
+    input: &[T],
+    output: &mut [T],
+) -> Result {
+    let cpu = context.cpu();
+    for_windows(context, pool, geometry, input, output, |windows, output| {
+        vectorized!(cpu, isa => for (pixel, window) in output.chunks_exact_mut(pool.channels).zip(windows) {
+            let (min, max) = (isa.splat(pool.clamp.min.to_f32()), isa.splat(pool.clamp.max.to_f32()));
+            let larger = inlined!(|best, values: &[T]| isa.max(T::load(isa, values), best));
+            T::fill(isa, pixel, inlined!(|at: usize, len: usize| isa.min(max, window.fold(at..at + len, min, larger))));
+        })
+    })
+}
+
+/// The mean of each window, without its padding. Bytes round halves away from zero.
+pub fn average_pool<T: Element>(
+    context: &mut Context,
+    pool: &Pool<T>,
+    geometry: &Geometry,
+    input: &[T],
+    output: &mut [T],
+) -> Result {
+    let area = pool.size[0].min(geometry.input[0]).saturating_mul(pool.size[1].min(geometry.input[1]));
+    require(size_of::<T>() > 1 || area <= 1 << 23, "area of an 8-bit pooling window", area)?;
+    let cpu = context.cpu();
+    for_windows(context, pool, geometry, input, output, |windows, output| {
+        vectorized!(cpu, isa => for (pixel, window) in output.chunks_exact_mut(pool.channels).zip(windows) {
+            let (min, max) = (isa.splat(pool.clamp.min.to_f32()), isa.splat(pool.clamp.max.to_f32()));
+            T::fill(isa, pixel, inlined!(|at: usize, len: usize| isa.clamp(mean(isa, &window, at..at + len), min, max)));
+        })
+    })
+}
+
+#[inline(always)]
+fn mean<I: Isa, T: Element>(isa: I, window: &Window<T>, channels: Range<usize>) -> I::Vector {
+    let (zero, count) = (isa.splat(0.0), (window.rows * window.columns).max(1) as f32);
+    if size_of::<T>() > 1 {
+        let sum = window.fold(channels, zero, inlined!(|sum, values: &[T]| isa.add(sum, T::load(isa, values))));
+        return isa.div(sum, isa.splat(count));
+    }
+    let add = inlined!(|sum, values: &[T]| match T::FLIP {
+        0 => isa.int_add(sum, load_ints::<I, i8>(isa, bytemuck::cast_slice(values))),
+        _ => isa.int_add(sum, load_ints::<I, u8>(isa, bytemuck::cast_slice(values))),
+    });
+    let sum = isa.int_to_float(window.fold(channels, zero, add));
+    // A quarter moves a tie away from zero, and carries no other sum across one.
+    isa.div(isa.add(sum, isa.select(sum, isa.splat(-0.25), isa.splat(0.25))), isa.splat(count))
+}
+
+/// The windows of consecutive output pixels.
+struct Windows<'a, T> {
+    input: &'a [T],
+    axes: [crate::geometry::Axis; 2],
+    channels: usize,
+    /// Image, row and column of the next output.
+    next: [usize; 3],
+}
+
+impl<'a, T> Iterator for Windows<'a, T> {
+    type Item = Window<'a, T>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let ([image, y, x], [vertical, horizontal], channels) = (self.next, &self.axes, self.channels);
+        self.next = match (y + 1 < vertical.output, x + 1 < horizontal.output) {
+            (_, true) => [image, y, x + 1],
+            (true, false) => [image, y + 1, 0],
+            (false, false) => [image + 1, 0, 0],
+        };
+        let (top, left) = (vertical.source(y, 0), horizontal.source(x, 0));
+        let (rows, columns) = (vertical.inside(top, 1, vertical.taps), horizontal.inside(left, 1, horizontal.taps));
+        if rows.is_empty() || columns.is_empty() {
+            return Some(Window { input: &[], rows: 0, columns: 0, row_len: 0, channels });
+        }
+        let row_len = horizontal.input * channels;
+        let start = (image * vertical.input + top.max(0) as usize) * row_len + left.max(0) as usize * channels;
+        Some(Window { input: &self.input[start..], rows: rows.len(), columns: columns.len(), row_len, channels })
+    }
+}
+
+fn for_windows<T: Element>(
+    context: &mut Context,
+    pool: &Pool<T>,
+    geometry: &Geometry,
+    input: &[T],
+    output: &mut [T],
+    run: impl Fn(Windows<T>, &mut [T]) + Sync,
+) -> Result {
+    check_extents("pooling window", pool.size, 1)?;
+    check_extents("stride", pool.stride, 1)?;
+    geometry.check((input.len(), pool.channels), (output.len(), pool.channels))?;
+    let (axes, [height, width]) = (geometry.axes(pool.size, pool.stride, [1, 1]), geometry.output);
+    let cycles = pool.size[0].saturating_mul(pool.size[1]).saturating_mul(pool.channels.div_ceil(4)).saturating_add(8);
+    context.for_chunks(output, pool.channels, cycles, |first, output| {
+        let next = [first / width / height, first / width % height, first % width];
+        run(Windows { input, axes, channels: pool.channels, next }, output);
+    })
+}

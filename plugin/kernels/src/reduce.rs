@@ -1,0 +1,208 @@
+//! Reductions along one axis, and the softmax.
+
+use crate::element::Lanes;
+use crate::error::{check_length, require};
+use crate::isa::{Isa, LANES, inlined, vectorized};
+use crate::unary::exp_of_negative;
+use crate::{Byte, Context, Element, Result};
+
+/// An empty axis gives the operation's identity. A NaN anywhere gives NaN.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reduce {
+    Sum,
+    Max,
+    Min,
+}
+
+impl Reduce {
+    #[inline(always)]
+    fn identity(self) -> f32 {
+        match self {
+            Self::Sum => 0.0,
+            Self::Max => f32::NEG_INFINITY,
+            Self::Min => f32::INFINITY,
+        }
+    }
+
+    #[inline(always)]
+    fn combine<I: Isa>(self, isa: I, a: I::Vector, b: I::Vector) -> I::Vector {
+        match self {
+            Self::Sum => isa.add(a, b),
+            Self::Max => isa.select(isa.equal(a, a), isa.max(a, b), a),
+            Self::Min => isa.select(isa.equal(a, a), isa.min(a, b), a),
+        }
+    }
+
+    /// The result for a whole row, in every lane.
+    #[inline(always)]
+    pub(crate) fn row<I: Isa>(self, isa: I, row: &[f32]) -> I::Vector {
+        let identity = isa.splat(self.identity());
+        let (blocks, rest) = row.as_chunks::<{ 4 * LANES }>();
+        let mut parts = [identity; 4];
+        for block in blocks {
+            for (part, values) in parts.iter_mut().zip(block.chunks_exact(LANES)) {
+                *part = self.combine(isa, *part, f32::load(isa, values));
+            }
+        }
+        let (low, high) = (self.combine(isa, parts[0], parts[1]), self.combine(isa, parts[2], parts[3]));
+        let mut all = self.combine(isa, low, high);
+        for values in rest.chunks(LANES) {
+            let present = isa.less(lane_numbers(isa), isa.splat(values.len() as f32));
+            all = self.combine(isa, all, isa.select(present, f32::load(isa, values), identity));
+        }
+        across_lanes(isa, all, inlined!(|a, b| self.combine(isa, a, b)))
+    }
+}
+
+#[inline(always)]
+fn lane_numbers<I: Isa>(isa: I) -> I::Vector {
+    f32::load(isa, &[0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0])
+}
+
+/// Combines the eight lanes, and leaves the result in each.
+#[inline(always)]
+pub(crate) fn across_lanes<I: Isa>(
+    isa: I,
+    mut all: I::Vector,
+    combine: impl Fn(I::Vector, I::Vector) -> I::Vector,
+) -> I::Vector {
+    for distance in [4, 2, 1] {
+        let lanes = isa.lanes(all);
+        all = combine(all, bytemuck::cast::<[f32; LANES], _>(std::array::from_fn(|lane| lanes[lane ^ distance])));
+    }
+    all
+}
+
+/// Reduces the middle axis of an input whose `shape` is `[outer, n, inner]`.
+pub fn reduce(context: &mut Context, op: Reduce, shape: [usize; 3], input: &[f32], output: &mut [f32]) -> Result {
+    let (cpu, [_, n, inner]) = (context.cpu(), shape);
+    for_columns(context, shape, input, output, |input, output| {
+        vectorized!(cpu, isa => if inner == 1 {
+            for (index, result) in output.iter_mut().enumerate() {
+                *result = isa.lanes(op.row(isa, &input[index * n..][..n]))[0];
+            }
+        } else {
+            output.fill(op.identity());
+            // Blocks of rows keep the reads close together, and the rounding error of a long sum small.
+            for rows in input.chunks(inner.saturating_mul(32)) {
+                for (index, results) in output.chunks_mut(LANES).enumerate() {
+                    let mut block = isa.splat(op.identity());
+                    for row in rows.chunks(inner) {
+                        block = op.combine(isa, block, f32::load(isa, &row[index * LANES..]));
+                    }
+                    let all = op.combine(isa, f32::load(isa, results), block);
+                    f32::fill(isa, results, inlined!(|_, _| all));
+                }
+            }
+        })
+    })
+}
+
+/// Sums the stored bytes over the middle axis of `[outer, n, inner]`. `n` is at most 2^23, so no sum overflows.
+pub fn sum_bytes<T: Byte>(context: &mut Context, shape: [usize; 3], input: &[T], output: &mut [i32]) -> Result {
+    let (cpu, [_, n, inner]) = (context.cpu(), shape);
+    require(n <= 1 << 23, "length of an 8-bit sum", n)?;
+    for_columns(context, shape, input, output, |input, output| {
+        vectorized!(cpu, isa => if inner == 1 {
+            for (index, sum) in output.iter_mut().enumerate() {
+                *sum = input[index * n..][..n].iter().map(|&byte| byte.into()).sum::<i32>();
+            }
+        } else {
+            output.fill(0);
+            for rows in input.chunks(inner.saturating_mul(32)) {
+                for (index, sums) in bytemuck::cast_slice_mut(output).chunks_mut(LANES).enumerate() {
+                    let mut all = f32::load(isa, sums);
+                    for row in rows.chunks(inner) {
+                        all = isa.int_add(all, crate::element::load_ints(isa, &row[index * LANES..]));
+                    }
+                    f32::fill(isa, sums, inlined!(|_, _| all));
+                }
+            }
+        })
+    })
+}
+
+/// Calls `run` with the input that some neighbouring outputs reduce: whole rows if `inner` is 1, and otherwise the
+/// rest of one outer slice, from the outputs' first column on.
+fn for_columns<A: Sync, B: Send>(
+    context: &mut Context,
+    [outer, n, inner]: [usize; 3],
+    input: &[A],
+    output: &mut [B],
+    run: impl Fn(&[A], &mut [B]) + Sync,
+) -> Result {
+    const ITEM: usize = 64;
+    check_length("input", input.len(), &[outer, n, inner])?;
+    check_length("output", output.len(), &[outer, inner])?;
+    if inner == 1 {
+        return context.for_chunks(output, 1, n / 4 + 16, |first, output| run(&input[first * n..], output));
+    }
+    context.for_chunks(output, ITEM, n.saturating_mul(ITEM / 4), |first, mut output| {
+        let (mut slice, mut column) = (first * ITEM / inner, first * ITEM % inner);
+        while !output.is_empty() {
+            let (now, later) = output.split_at_mut((inner - column).min(output.len()));
+            run(input[slice * n * inner..][..n * inner].get(column..).unwrap_or(&[]), now);
+            (output, slice, column) = (later, slice + 1, 0);
+        }
+    })
+}
+
+/// The softmax of `beta` times each row of `row_len` elements.
+pub fn softmax(context: &mut Context, row_len: usize, beta: f32, input: &[f32], output: &mut [f32]) -> Result {
+    check_length("output", output.len(), &[input.len()])?;
+    require(input.len().is_multiple_of(row_len), "length of a softmax row", row_len)?;
+    let (cpu, peak) = (context.cpu(), if beta < 0.0 { Reduce::Min } else { Reduce::Max });
+    context.for_chunks(output, row_len, row_len.saturating_mul(2).saturating_add(40), |first, output| {
+        let rows = input[first * row_len..].chunks_exact(row_len).zip(output.chunks_exact_mut(row_len));
+        vectorized!(cpu, isa => for (input, output) in rows {
+            let peak = peak.row(isa, input);
+            let power = inlined!(|at: usize, len: usize| {
+                exp_of_negative(isa, isa.mul(isa.sub(f32::load(isa, &input[at..at + len]), peak), isa.splat(beta)))
+            });
+            f32::fill(isa, output, power);
+            let scale = isa.lanes(Reduce::Sum.row(isa, output))[0].recip();
+            output.iter_mut().for_each(|value| *value *= scale);
+        })
+    })
+}
+
+/// The index of the first largest element in each row of `row_len`. `O` is `i32` or `i64`.
+pub fn argmax<T: Element, O: From<i32> + Send>(
+    context: &mut Context,
+    row_len: usize,
+    input: &[T],
+    output: &mut [O],
+) -> Result {
+    check_length("input", input.len(), &[output.len(), row_len])?;
+    require(output.is_empty() || (1..=i32::MAX as usize).contains(&row_len), "length of an argmax row", row_len)?;
+    let cpu = context.cpu();
+    context.for_chunks(output, 1, row_len / 2 + 8, |first, output| {
+        let rows = input[first * row_len..].chunks_exact(row_len).zip(output);
+        if size_of::<T>() == 1 && (LANES..=KEY_STEP).contains(&row_len) {
+            return vectorized!(cpu, isa => for (row, index) in rows {
+                *index = largest_byte(isa, row).into();
+            });
+        }
+        for (row, index) in rows {
+            let better = |best: (i32, T), (at, &value)| if value > best.1 { (at, value) } else { best };
+            *index = (0..).zip(row).fold((0, row[0]), better).0.into();
+        }
+    })
+}
+
+const KEY_STEP: usize = 1 << 15;
+
+/// Each byte's key, `byte * KEY_STEP - index`, is exact as a float, and the largest key holds the answer.
+#[inline(always)]
+fn largest_byte<I: Isa, T: Element>(isa: I, row: &[T]) -> i32 {
+    let keys = inlined!(|at: usize| {
+        let indices = isa.sub(isa.splat(-(at as i32) as f32), lane_numbers(isa));
+        isa.mul_add(T::load(isa, &row[at..at + LANES]), isa.splat(KEY_STEP as f32), indices)
+    });
+    let mut best = keys(row.len() - LANES);
+    for vector in 0..(row.len() - 1) / LANES {
+        best = isa.max(best, keys(vector * LANES));
+    }
+    let best = isa.round_to_int(across_lanes(isa, best, inlined!(|a, b| isa.max(a, b))));
+    (isa.lanes(best)[0].to_bits().wrapping_neg() % KEY_STEP as u32) as i32
+}

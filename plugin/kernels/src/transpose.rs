@@ -1,0 +1,63 @@
+//! Transposing a matrix whose rows may lie apart.
+
+use crate::element::Lanes;
+use crate::isa::{Isa, LANES, vectorized};
+use crate::{Cpu, Error, Result};
+use bytemuck::Pod;
+
+/// `output[c * output_stride + r] = input[r * input_stride + c]` for each of `rows` by `columns` elements.
+pub fn transpose<T: Pod>(
+    cpu: Cpu,
+    [rows, columns]: [usize; 2],
+    input: &[T],
+    input_stride: usize,
+    output: &mut [T],
+    output_stride: usize,
+) -> Result {
+    if rows == 0 || columns == 0 {
+        return Ok(());
+    }
+    check_reach("input", input.len(), rows, input_stride, columns)?;
+    check_reach("output", output.len(), columns, output_stride, rows)?;
+    vectorized!(cpu, isa => transpose_blocks(isa, [rows, columns], input, input_stride, output, output_stride));
+    Ok(())
+}
+
+fn check_reach(what: &'static str, actual: usize, lines: usize, stride: usize, len: usize) -> Result {
+    let expected = (lines - 1).checked_mul(stride).and_then(|start| start.checked_add(len));
+    let expected = expected.ok_or(Error::Overflow { what })?;
+    if actual >= expected { Ok(()) } else { Err(Error::Length { what, actual, expected }) }
+}
+
+#[inline(always)]
+pub(crate) fn transpose_blocks<I: Isa, T: Pod>(
+    isa: I,
+    [rows, columns]: [usize; 2],
+    input: &[T],
+    input_stride: usize,
+    output: &mut [T],
+    output_stride: usize,
+) {
+    for top in (0..rows).step_by(LANES) {
+        let height = (rows - top).min(LANES);
+        for left in (0..columns).step_by(LANES) {
+            let width = (columns - left).min(LANES);
+            let (input, output) = (&input[top * input_stride + left..], &mut output[left * output_stride + top..]);
+            if size_of::<T>() == 4 && align_of::<T>() == 4 && height == LANES && width == LANES {
+                let mut block = [isa.splat(0.0); LANES];
+                for (row, vector) in block.iter_mut().enumerate() {
+                    *vector = f32::load(isa, bytemuck::cast_slice(&input[row * input_stride..][..LANES]));
+                }
+                for (column, vector) in isa.transpose(block).into_iter().enumerate() {
+                    output[column * output_stride..][..LANES].copy_from_slice(bytemuck::cast_slice(&isa.lanes(vector)));
+                }
+            } else {
+                for column in 0..width {
+                    for (row, to) in output[column * output_stride..][..height].iter_mut().enumerate() {
+                        *to = input[row * input_stride + column];
+                    }
+                }
+            }
+        }
+    }
+}
