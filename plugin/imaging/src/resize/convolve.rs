@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use fast_image_resize::images::{TypedImage, TypedImageRef};
 use fast_image_resize::pixels::U8x3;
-use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
+use fast_image_resize::{Filter, FilterType, ResizeAlg, ResizeOptions, Resizer};
 use image::RgbImage;
 
 use super::Job;
@@ -35,6 +35,9 @@ pub(super) fn resize(job: Job, kernel: Kernel) -> Result<RgbImage> {
     let [across, down] = header.orientation.to_stored(spans, |span, axis| span.mirrored(sides[axis])).map(|span| {
         let filter = match kernel {
             Kernel::Pillow(filter) => filter,
+            Kernel::Smooth if request.reduction > 1 && span.reduced(request.reduction).scale() < 2.25 => {
+                crisper_mitchell()
+            }
             Kernel::Smooth if span.scale() > 1.0 => FilterType::Mitchell,
             Kernel::Smooth => FilterType::CatmullRom,
         };
@@ -57,6 +60,19 @@ pub(super) fn resize(job: Job, kernel: Kernel) -> Result<RgbImage> {
         across.across(&shortened, size.width, &mut output)?;
     }
     Ok(header.orientation.apply(output))
+}
+
+/// Decoding at a reduced scale blurs, as a box filter would. Where that shows, this cubic and the box together come
+/// closest to Mitchell's: its variance, B / 3, is less by that of a box about two thirds of a pixel wide.
+fn crisper_mitchell() -> FilterType {
+    const B: f64 = 0.22;
+    const C: f64 = 0.36;
+    let cubic = |x: f64| match x.abs() {
+        x @ ..1.0 => ((12.0 - 9.0 * B - 6.0 * C) * x + 12.0 * B + 6.0 * C - 18.0) * x * x + 6.0 - 2.0 * B,
+        x @ ..2.0 => (((-B - 6.0 * C) * x + 6.0 * B + 30.0 * C) * x - 12.0 * B - 48.0 * C) * x + 8.0 * B + 24.0 * C,
+        _ => 0.0,
+    };
+    Filter::new("crisper Mitchell", cubic, 2.0).map_or(FilterType::Mitchell, FilterType::Custom)
 }
 
 fn across_in_bands(stream: &mut dyn Rows, size: Size, pass: Pass, rows: Range<usize>) -> Result<RgbImage> {

@@ -39,7 +39,7 @@ pub(crate) enum Resized {
 
 /// A reduced JPEG keeps at least this many pixels for each one of the output, which leaves the filter enough to
 /// stay within about one level of its full-scale result.
-const MIN_OVERSAMPLING: f64 = 1.5;
+const MIN_OVERSAMPLING: f64 = 1.6;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Job<'a> {

@@ -71,7 +71,7 @@ fn upstreams_two_conventions_hold_for_every_pixel_type() {
 #[test]
 fn a_jpeg_decoded_at_any_scale_stays_close_to_the_full_scale_result() {
     // An eighth, a quarter and the full scale.
-    for size in [Size::new(32, 48), Size::new(64, 64), Size::new(80, 60)] {
+    for size in [Size::new(32, 46), Size::new(64, 64), Size::new(80, 60)] {
         let pixels = bytes(Source::Encoded(&fixture("large.jpg")), &Options::new(size));
         let (mean, worst) = difference(&pixels, &fixture(&format!("large_{size}.rgb")));
         assert!(mean <= 0.75 && worst <= 12.0, "{size} is off by {mean} on average and {worst} at worst");
