@@ -16,9 +16,9 @@ pub(crate) struct Buffer(Vec<Line>);
 impl Buffer {
     /// The first `len` elements, after growing if need be. New memory is zero, and old memory keeps its contents.
     pub fn take<T: Pod>(&mut self, len: usize) -> Result<&mut [T]> {
-        let lines = len.checked_mul(size_of::<T>()).ok_or(Error::Overflow { what: "buffer" })?.div_ceil(LINE);
-        grow(&mut self.0, lines, Line::zeroed())?;
-        Ok(&mut bytemuck::cast_slice_mut(&mut self.0)[..len])
+        let bytes = len.checked_mul(size_of::<T>()).ok_or(Error::Overflow { what: "buffer" })?;
+        grow(&mut self.0, bytes.div_ceil(LINE), Line::zeroed())?;
+        Ok(bytemuck::cast_slice_mut(&mut bytemuck::cast_slice_mut::<Line, u8>(&mut self.0)[..bytes]))
     }
 
     pub fn view<T: Pod>(&self) -> &[T] {
