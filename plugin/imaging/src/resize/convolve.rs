@@ -92,7 +92,9 @@ fn down_in_bands(stream: &mut dyn Rows, size: Size, pass: Pass) -> Result<RgbIma
     let (row_bytes, scale) = (size.width as usize * 3, pass.span.scale());
     let output_rows = ((BAND as f64 / scale) as usize).clamp(1, pass.span.count as usize);
     let mut output = RgbImage::new(size.width, pass.span.count);
-    let (mut band, mut held) = (Vec::new(), 0..0usize);
+    // Growing the band would touch fresh pages, and each of those costs more than filtering it does.
+    let most_rows = ((output_rows as f64 * scale + 2.0 * pass.radius()) as usize + 2).min(size.height as usize);
+    let (mut band, mut held) = (Vec::with_capacity(most_rows * row_bytes), 0..0usize);
     for (index, output) in output.chunks_mut(output_rows * row_bytes).enumerate() {
         let (start, count) = (pass.span.start + (index * output_rows) as f64 * scale, output.len() / row_bytes);
         let part = Pass { span: Span { start, length: count as f64 * scale, count: count as u32, offset: 0 }, ..pass };
@@ -109,10 +111,14 @@ fn down_in_bands(stream: &mut dyn Rows, size: Size, pass: Pass) -> Result<RgbIma
 }
 
 impl Pass {
+    /// In source pixels.
+    fn radius(self) -> f64 {
+        self.span.scale().max(1.0) * if self.filter == FilterType::Lanczos3 { 3.0 } else { 2.0 }
+    }
+
     /// The pixels that the filter may read, of a source `side` pixels long.
     fn reach(self, side: u32) -> Range<usize> {
-        let support = if self.filter == FilterType::Lanczos3 { 3.0 } else { 2.0 };
-        let radius = support * self.span.scale().max(1.0);
+        let radius = self.radius();
         (self.span.start - radius).floor() as usize..((self.span.end() + radius).ceil() as usize).min(side as usize)
     }
 
