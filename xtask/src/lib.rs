@@ -2,6 +2,7 @@
 //!
 //! `main.rs` offers these as commands; the tests under `tests/` call them directly.
 
+pub mod aarch64;
 pub mod build;
 pub mod guest;
 pub mod paths;
@@ -11,3 +12,4 @@ pub mod wasmedge;
 
 mod cache;
 mod debian;
+mod sysroot;

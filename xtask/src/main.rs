@@ -8,7 +8,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail};
 use xtask::wasmedge::WasmEdge;
-use xtask::{build, guest, paths, python};
+use xtask::{aarch64, build, guest, paths, python};
 
 const USAGE: &str = "\
 Usage: cargo xtask COMMAND
@@ -16,6 +16,7 @@ Usage: cargo xtask COMMAND
   build [plugin|examples]       Build the plugin into dist/plugin and the example guests into dist/examples
   wasmedge ARGS...              Run the WasmEdge CLI with the plugin loaded
   guest SUBCOMMAND ARGS...      Run cargo on the guests' workspace, for wasm32-wasip1
+  aarch64 [test|clippy]         Test (under QEMU) or lint the kernels as built for aarch64
   python REQUIREMENTS ARGS...   Run Python in a cached environment that holds the packages of a requirements file
 
 WASMEDGE_SUITE=trixie or sid picks that Debian suite's WasmEdge in place of the installed one.
@@ -44,6 +45,8 @@ fn dispatch(args: &[OsString]) -> Result<()> {
             become_process(WasmEdge::preferred()?.command().args(&args[1..]))
         }
         ["guest", subcommand, ..] => become_process(guest::cargo(subcommand)?.args(&args[2..])),
+        ["aarch64"] | ["aarch64", "test"] => aarch64::test(),
+        ["aarch64", "clippy"] => aarch64::clippy(),
         ["python", _, ..] => become_process(python::with(Path::new(&args[1]))?.args(&args[2..])),
         [] | ["help"] | [.., "--help" | "-h"] => {
             println!("{USAGE}");

@@ -20,6 +20,11 @@ pub fn measure_peak(cpu: Cpu) -> Peak {
 fn rate<I: Isa, const INTEGER: bool>(isa: I) -> f64 {
     const CHAINS: usize = 12;
     const ROUNDS: usize = 100_000;
+    let per_lane = match (INTEGER, I::DOTS_BYTES) {
+        (false, _) => 1,
+        (true, false) => 2,
+        (true, true) => 4,
+    };
     let time = |_| {
         let start = Instant::now();
         enter!(isa, {
@@ -33,5 +38,5 @@ fn rate<I: Isa, const INTEGER: bool>(isa: I) -> f64 {
         });
         start.elapsed().as_secs_f64()
     };
-    (ROUNDS * CHAINS * LANES * if INTEGER { 2 } else { 1 }) as f64 / (0..40).map(time).fold(f64::INFINITY, f64::min)
+    (ROUNDS * CHAINS * LANES * per_lane) as f64 / (0..40).map(time).fold(f64::INFINITY, f64::min)
 }

@@ -13,7 +13,7 @@ use crate::buffer::Buffer;
 use crate::context::{Scratch, TASK_CYCLES};
 use crate::error::volume;
 use crate::geometry::Axis;
-use crate::isa::{Isa, LANES, vectorized};
+use crate::isa::{Isa, LANES, vectorized, with_isa};
 use crate::{Context, Result};
 use std::ops::Range;
 
@@ -57,6 +57,11 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
     /// The source holds `batch` images of the axes' input size. The placement gives each output pixel its own
     /// channels within the sink's output.
     pub unsafe fn run(mut self, context: &mut Context) -> Result {
+        let cpu = self.panels.cpu;
+        if let Some(size) = with_isa!(cpu, isa => self.winograd_patch(isa)) {
+            // SAFETY: the caller's promise.
+            return unsafe { if size == 2 { self.winograd::<2, 4>(context) } else { self.winograd::<4, 6>(context) } };
+        }
         let ([vertical, horizontal], [image_step, row_step, step]) = (self.axes, self.placement.steps);
         let packed = row_step == step * horizontal.output && image_step == row_step * vertical.output;
         if packed && vertical.is_identity() && horizontal.is_identity() {
@@ -64,13 +69,13 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
             self.axes = [Axis::identity(1), Axis::identity(self.batch * vertical.output * horizontal.output)];
             self.batch = 1;
         }
-        let (cpu, cuts) = (context.cpu(), self.cuts(context.threads()));
+        let cuts = self.cuts(context.threads());
         let tasks = volume("convolution", &[self.batch, cuts.blocks[0], cuts.blocks[1], cuts.shares])?;
         context.for_tasks(tasks, &|task, scratch| vectorized!(cpu, isa => self.task(isa, &cuts, task, scratch)))
     }
 
     /// Panels go to tasks in pairs. A group's odd panel goes with its last pair, which it may overlap.
-    fn pairs_per_group(&self) -> usize {
+    pub(super) fn pairs_per_group(&self) -> usize {
         (self.panels.per_group() / 2).max(1)
     }
 
@@ -81,7 +86,7 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
         let pixel_cycles = (panels.steps * if S::INTEGER { 2 } else { 1 } + 4) * panel_count / 2;
         // Small weights stay in the first-level cache beside a small block. Large ones want many pixels for each read.
         let spread = vertical.stride.min(vertical.taps) * horizontal.stride.min(horizontal.taps);
-        let input_bytes = spread.saturating_mul(self.channels * size_of::<S::Operand>()).max(1);
+        let input_bytes = spread.saturating_mul(self.channels * if S::INTEGER { 2 } else { 4 }).max(1);
         let mut pixels = match panels.steps * panel_count * size_of::<Step>() {
             ..=16_384 if !S::INTEGER => 16_384 / input_bytes.saturating_add(panel_count * size_of::<Step>()),
             _ => 160_000 / input_bytes,
@@ -116,14 +121,20 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
             Span::new(axis, index * len..((index + 1) * len).min(axis.output))
         });
         let layout = self.operands(isa, image, &spans, &mut scratch.window)?;
-        let rows = self.rows(image, &spans, &layout, &mut scratch.rows)?;
+        let rows = self.rows::<I>(image, &spans, &layout, &mut scratch.rows)?;
         let (panels, pairs) = (self.panels, self.pairs_per_group());
         let share = pairs * panels.groups * share / cuts.shares..pairs * panels.groups * (share + 1) / cuts.shares;
         let segments = self.segments(&layout, &mut scratch.segments)?;
         for group in share.start / pairs..share.end.div_ceil(pairs) {
             let (first, end) = (share.start.saturating_sub(group * pairs), share.end - group * pairs);
+            let operands = layout.start.wrapping_add(group * panels.inputs * S::operand_size::<I>());
+            if S::INTEGER && I::DOTS_BYTES {
+                // SAFETY: the rows and segments address the window, which has slack for a segment's padding.
+                unsafe { self.sum_operands(operands, segments, rows) };
+            }
             let tiles = Tiles {
-                operands: layout.start.wrapping_add(group * panels.inputs * size_of::<S::Operand>()),
+                operands,
+                panel_sums: &[],
                 rows,
                 segments,
                 steps_per_segment: panels.steps_per_segment,
@@ -143,7 +154,7 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
 
     #[inline(always)]
     fn operands<I: Isa>(&self, isa: I, image: usize, spans: &[Span; 2], window: &mut Buffer) -> Result<Layout> {
-        let ([vertical, horizontal], pixel) = (self.axes, self.channels * size_of::<S::Operand>());
+        let ([vertical, horizontal], pixel) = (self.axes, self.channels * S::operand_size::<I>());
         let image = image * vertical.input * horizontal.input * self.channels;
         if let Some(operands) = self.source.operands().filter(|_| spans.iter().all(Span::avoids_padding)) {
             let corner = spans[0].start() as usize * horizontal.input + spans[1].start() as usize;
@@ -151,14 +162,20 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
             let start = operands[image + corner * self.channels..].as_ptr().cast();
             return Ok(Layout::new(start, steps, horizontal.input, pixel));
         }
-        let len = volume("window", &[spans[0].len, spans[1].len, self.channels])?;
-        let window = window.take::<S::Operand>(len + LANES)?;
+        let len = volume("window", &[spans[0].len, spans[1].len, pixel])?;
+        let window = window.take::<u8>(len + LANES)?;
         stage(isa, self.source, image, self.channels, spans, &mut window[..len]);
         Ok(Layout::new(window.as_ptr().cast(), [spans[0].steps(), spans[1].steps()], spans[1].len, pixel))
     }
 
     #[inline(always)]
-    fn rows<'b>(&self, image: usize, spans: &[Span; 2], layout: &Layout, rows: &'b mut Buffer) -> Result<&'b [Row]> {
+    fn rows<'b, I: Isa>(
+        &self,
+        image: usize,
+        spans: &[Span; 2],
+        layout: &Layout,
+        rows: &'b mut Buffer,
+    ) -> Result<&'b mut [Row]> {
         let (Placement { origin, steps }, [ys, xs]) = (self.placement, [&spans[0].outputs, &spans[1].outputs]);
         let rows = rows.take::<Row>(ys.len() * xs.len() + SPARE_ROWS)?;
         let (pixels, spare) = rows.split_at_mut(ys.len() * xs.len());
@@ -166,11 +183,11 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
             let target = origin + image * steps[0] + (ys.start + y) * steps[1] + xs.start * steps[2];
             for (x, row) in line.iter_mut().enumerate() {
                 (row.source, row.target) = (y * layout.outputs[0] + x * layout.outputs[1], target + x * steps[2]);
-                if K::SCALES_ROWS {
-                    // Only a batch that was taken as one long row changes its scale along the way.
+                if K::SCALES_ROWS || S::INTEGER && I::DOTS_BYTES {
+                    // Only a batch that was taken as one long row changes its quantisation along the way.
                     let along = if self.axes[1].is_identity() { xs.start + x } else { 0 };
-                    row.scale =
-                        self.source.scale((image * self.axes[0].input * self.axes[1].input + along) * self.channels);
+                    let at = (image * self.axes[0].input * self.axes[1].input + along) * self.channels;
+                    (row.scale, row.zero_point) = (self.source.scale(at), (self.source.zero::<I>(at) as i8).into());
                 }
             }
         }
@@ -192,6 +209,22 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
     }
 
     /// # Safety
+    /// Every segment of every row lies within the operands, which are bytes.
+    #[inline(always)]
+    unsafe fn sum_operands(&self, operands: *const u8, segments: &[usize], rows: &mut [Row]) {
+        let (zero_point, len) = (i32::from(self.panels.zero_point), self.panels.steps_per_segment * 4);
+        for row in rows {
+            row.excess = 0;
+            for segment in segments.iter().filter(|_| zero_point != 0) {
+                // SAFETY: the caller's promise.
+                let bytes = unsafe { std::slice::from_raw_parts(operands.add(row.source + segment).cast::<i8>(), len) };
+                let sum = bytes.iter().fold(0i32, |sum, &byte| sum.wrapping_add(byte.into()));
+                row.excess = row.excess.wrapping_add(sum.wrapping_mul(zero_point));
+            }
+        }
+    }
+
+    /// # Safety
     /// As for [`Tiles::by_pair`].
     #[inline(always)]
     unsafe fn multiply<I: Isa>(
@@ -203,18 +236,30 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
         widened: &mut Buffer,
     ) -> Result {
         let (sink, few) = (self.sink, tiles.pixels() <= FEW_PIXELS);
+        if !S::INTEGER && self.panels.is_thin() {
+            let tiles = Tiles { panels: self.panels.get(group, 0, 1), ..tiles };
+            // SAFETY: the caller's promise.
+            unsafe { tiles.thin(isa, sink) };
+            return Ok(());
+        }
         while !range.is_empty() {
-            let count = if few && range.len() >= 8 { 8 } else { range.len().min(2) };
-            let tiles = Tiles { panels: self.panels.get(group, range.start, count), first_panel: range.start, ..tiles };
+            let count = match range.len() {
+                8.. if few => 8,
+                3 if !few && !S::INTEGER => 3,
+                left => left.min(2),
+            };
+            let (panels, panel_sums) =
+                (self.panels.get(group, range.start, count), self.panels.sums(group, range.start));
+            let tiles = Tiles { panels, panel_sums, first_panel: range.start, ..tiles };
             // SAFETY: the caller's promise.
             unsafe {
-                match (S::INTEGER, few) {
-                    (false, false) => tiles.by_pair(isa, count, FloatProduct, sink),
-                    (false, true) => tiles.by_row(isa, count, FloatProduct, sink),
-                    (true, false) => self.widen(isa, tiles, widened)?.by_pair(isa, count, IntegerProduct, sink),
-                    (true, true) => {
-                        tiles.by_row(isa, count, WideningProduct { zero_point: self.panels.zero_point }, sink)
-                    }
+                match (S::operand_size::<I>(), few) {
+                    (4, false) => tiles.by_pair(isa, count, FloatProduct, sink),
+                    (4, true) => tiles.by_row(isa, count, FloatProduct, sink),
+                    (2, false) => self.widen(isa, tiles, widened)?.by_pair(isa, count, IntegerProduct, sink),
+                    (2, true) => tiles.by_row(isa, count, WideningProduct { zero_point: self.panels.zero_point }, sink),
+                    (_, false) => tiles.by_pair(isa, count, IntegerProduct, sink),
+                    (_, true) => tiles.by_row(isa, count, IntegerProduct, sink),
                 }
             }
             range.start += count;

@@ -117,7 +117,7 @@ impl<S: Source, K: Sink> Depthwise<'_, S, K> {
     fn rows<const X: usize>(&self, line: &Line, x: usize, step: usize, count: usize) -> [Row; X] {
         let scale = if K::SCALES_ROWS { self.source.scale(line.image) } else { 1.0 };
         let target = |index: usize| line.target + (x + index.min(count - 1) * step) * self.taps.outputs;
-        std::array::from_fn(|index| Row { source: 0, target: target(index), scale, offset: 0 })
+        std::array::from_fn(|index| Row::new(target(index), scale))
     }
 
     /// Outputs that are one dilation apart share inputs, so each such family is taken in strips.

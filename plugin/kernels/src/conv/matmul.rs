@@ -90,6 +90,7 @@ impl Product<'_> {
                 segments: &[0],
                 steps_per_segment: depth,
                 panels: packed,
+                panel_sums: &[],
                 first_panel: 0,
                 first_output: 0,
                 outputs: (columns - left).min(2 * LANES),

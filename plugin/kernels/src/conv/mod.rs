@@ -14,8 +14,11 @@ mod plan;
 mod quantized;
 mod sink;
 mod source;
+mod thin;
 mod tile;
+mod transforms;
 mod window;
+mod winograd;
 
 pub use dynamic::DynamicConv;
 pub use filter::{Filter, Order};

@@ -24,6 +24,10 @@ pub(super) fn first_channel(index: usize, channels: usize) -> usize {
 /// dilation or groups keep taps apart. Zeros pad each segment to whole steps.
 pub(super) struct Panels {
     data: Buffer,
+    /// Where operands are bytes, the sum of each panel's weights less their zero point.
+    sums: Buffer,
+    /// The instruction set that the panels are packed for.
+    pub cpu: Cpu,
     pub size: [usize; 2],
     pub inputs: usize,
     pub groups: usize,
@@ -44,6 +48,8 @@ impl Panels {
         let steps = view.size[0] * view.size[1] / taps_per_segment * steps_per_segment;
         let mut panels = Self {
             data: Buffer::default(),
+            sums: Buffer::default(),
+            cpu,
             size: view.size,
             inputs: view.inputs,
             groups: filter.groups,
@@ -69,10 +75,36 @@ impl Panels {
                 panels.gather(view, &weights[first * view.output_step..], count, &mut gathered);
                 &gathered
             };
-            vectorized!(cpu, isa => interleave(isa, cast_slice(rows), W::FLIP, panel));
+            if size_of::<W>() == 4 && panels.is_thin() {
+                panel.as_flattened_mut()[..rows.len()].copy_from_slice(cast_slice(rows));
+            } else {
+                vectorized!(cpu, isa => interleave(isa, cast_slice(rows), W::FLIP, panel));
+            }
         }
         panels.data = data;
+        if size_of::<W>() == 1 {
+            vectorized!(cpu, isa => panels.sum_weights(isa))?;
+        }
         Ok(panels)
+    }
+
+    #[inline(always)]
+    fn sum_weights<I: Isa>(&mut self, isa: I) -> Result {
+        if I::DOTS_BYTES {
+            let start = isa.int_splat(i32::from(self.zero_point).wrapping_mul(self.steps as i32).wrapping_mul(-4));
+            let sums = self.sums.take::<Step>(self.groups * self.per_group())?;
+            for (sum, panel) in sums.iter_mut().zip(self.data.view::<Step>().chunks_exact(self.steps.max(1))) {
+                let add = |sum, &step| isa.dot(isa.int_splat(0x0101_0101), bytemuck::cast(step), sum);
+                *sum = isa.lanes(panel.iter().fold(start, add));
+            }
+        }
+        Ok(())
+    }
+
+    /// The sums of one group's panels, from its panel `first` on. Empty unless operands are bytes.
+    #[inline(always)]
+    pub fn sums(&self, group: usize, first: usize) -> &[Step] {
+        self.sums.view().get(group * self.per_group() + first..).unwrap_or(&[])
     }
 
     /// Copies the weights of `count` output channels into one padded row each.
@@ -92,6 +124,12 @@ impl Panels {
         }
     }
 
+    /// Whether a panel of floats would be mostly empty. It then holds each channel's weights in a row of their own.
+    #[inline(always)]
+    pub fn is_thin(&self) -> bool {
+        self.outputs <= LANES / 2 && self.steps_per_segment >= LANES && self.steps >= 2 * LANES
+    }
+
     pub fn per_group(&self) -> usize {
         self.outputs.div_ceil(LANES)
     }
@@ -107,7 +145,7 @@ impl Panels {
     }
 
     pub fn bytes(&self) -> usize {
-        size_of::<Self>() + self.data.bytes()
+        size_of::<Self>() + self.data.bytes() + self.sums.bytes()
     }
 }
 

@@ -36,8 +36,17 @@ pub(super) struct Row {
     pub target: usize,
     /// The scale of its inputs.
     pub scale: f32,
-    /// What its integer sums start from, beyond the bias.
-    pub offset: i32,
+    /// Where operands are bytes, their zero point, and their sum times the weights' zero point.
+    pub zero_point: i32,
+    pub excess: i32,
+    unused: u32,
+}
+
+impl Row {
+    #[inline(always)]
+    pub fn new(target: usize, scale: f32) -> Self {
+        Self { target, scale, ..Self::zeroed() }
+    }
 }
 
 /// Where a tile of `R` pixels by `V` vectors goes.

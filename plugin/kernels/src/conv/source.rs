@@ -2,19 +2,29 @@
 
 use crate::isa::{Isa, LANES};
 use crate::{Byte, Quantization};
-use bytemuck::Pod;
 
 /// A whole input tensor. Positions count its elements.
 pub(super) trait Source: Sync {
-    /// What the tiles multiply. Its zero stands for zero.
-    type Operand: Pod;
     const INTEGER: bool;
 
-    /// The input itself, if tiles can read it as it is.
-    fn operands(&self) -> Option<&[Self::Operand]>;
+    /// The bytes in an operand, which is what the tiles multiply: a float, an `i16` less its zero point, or an `i8`.
+    #[inline(always)]
+    fn operand_size<I: Isa>() -> usize {
+        match (Self::INTEGER, I::DOTS_BYTES) {
+            (false, _) => 4,
+            (true, false) => 2,
+            (true, true) => 1,
+        }
+    }
 
-    /// Converts the elements from position `at` on.
-    fn stage<I: Isa>(&self, isa: I, at: usize, to: &mut [Self::Operand]);
+    /// The input itself, if tiles can read it as it is.
+    fn operands(&self) -> Option<&[f32]>;
+
+    /// Converts the elements from position `at` on to operands.
+    fn stage<I: Isa>(&self, isa: I, at: usize, to: &mut [u8]);
+
+    /// The byte that fills an operand which stands for zero, at position `at`.
+    fn zero<I: Isa>(&self, at: usize) -> u8;
 
     /// What one step of an operand stands for, at position `at`.
     fn scale(&self, at: usize) -> f32;
@@ -32,7 +42,6 @@ pub(super) trait Reader: Copy {
 }
 
 impl Source for &[f32] {
-    type Operand = f32;
     const INTEGER: bool = false;
 
     #[inline(always)]
@@ -41,8 +50,13 @@ impl Source for &[f32] {
     }
 
     #[inline(always)]
-    fn stage<I: Isa>(&self, _: I, at: usize, to: &mut [f32]) {
-        to.copy_from_slice(&self[at..][..to.len()]);
+    fn stage<I: Isa>(&self, _: I, at: usize, to: &mut [u8]) {
+        to.copy_from_slice(&bytemuck::cast_slice(&self[at..])[..to.len()]);
+    }
+
+    #[inline(always)]
+    fn zero<I: Isa>(&self, _: usize) -> u8 {
+        0
     }
 
     #[inline(always)]
@@ -98,22 +112,30 @@ impl<'a> Bytes<'a> {
 }
 
 impl Source for Bytes<'_> {
-    type Operand = i16;
     const INTEGER: bool = true;
 
     #[inline(always)]
-    fn operands(&self) -> Option<&[i16]> {
+    fn operands(&self) -> Option<&[f32]> {
         None
     }
 
     #[inline(always)]
-    fn stage<I: Isa>(&self, isa: I, mut at: usize, mut to: &mut [i16]) {
+    fn stage<I: Isa>(&self, isa: I, mut at: usize, to: &mut [u8]) {
+        if I::DOTS_BYTES {
+            return to.iter_mut().zip(&self.data[at..]).for_each(|(to, byte)| *to = byte ^ self.flip);
+        }
+        let mut to: &mut [i16] = bytemuck::cast_slice_mut(to);
         while !to.is_empty() {
             let part = self.part(at);
             let (now, later) = to.split_at_mut(((part + 1) * self.part_len - at).min(to.len()));
             widen(isa, &self.data[at..][..now.len()], self.flip, self.zero_point(part), now);
             (at, to) = (at + now.len(), later);
         }
+    }
+
+    #[inline(always)]
+    fn zero<I: Isa>(&self, at: usize) -> u8 {
+        if I::DOTS_BYTES { self.zero_point(self.part(at)) as u8 } else { 0 }
     }
 
     #[inline(always)]

@@ -3,6 +3,7 @@
 use super::panels::{Step, first_channel};
 use super::sink::{Place, Row, Sink};
 use crate::isa::{Isa, LANES, enter};
+use std::ops::Range;
 
 /// A tile may read this many rows past the last real one. They must repeat it.
 pub(super) const SPARE_ROWS: usize = 7;
@@ -57,6 +58,8 @@ pub(super) struct Tiles<'a> {
     pub segments: &'a [usize],
     pub steps_per_segment: usize,
     pub panels: &'a [Step],
+    /// Where operands are bytes, each panel's sum.
+    pub panel_sums: &'a [Step],
     /// The index of the first panel within its group.
     pub first_panel: usize,
     /// The group's first output channel.
@@ -72,12 +75,12 @@ impl Tiles<'_> {
         self.rows.len() - SPARE_ROWS
     }
 
-    /// Multiplies every pixel by the one or two panels.
+    /// Multiplies every pixel by the one or two panels, or three of floats.
     ///
     /// # Safety
     /// Every step of every segment of every row lies within the operands, and the sink may be given each place.
     #[inline(always)]
-    pub unsafe fn by_pair<I: Isa>(&self, isa: I, count: usize, product: impl Product, sink: &impl Sink) {
+    pub unsafe fn by_pair<I: Isa, P: Product>(&self, isa: I, count: usize, product: P, sink: &impl Sink) {
         // Tiles of four rows finish the job, unless one more of six wastes less.
         let pixels = self.pixels();
         let sixes = match pixels % 6 {
@@ -89,6 +92,9 @@ impl Tiles<'_> {
         unsafe {
             if count == 1 {
                 return self.run::<I, 8, 1>(isa, 0..pixels, product, sink);
+            }
+            if count == 3 && !P::INTEGER {
+                return self.run::<I, 3, 3>(isa, 0..pixels, product, sink);
             }
             self.run::<I, 6, 2>(isa, 0..sixes * 6, product, sink);
             self.run::<I, 4, 2>(isa, sixes * 6..pixels, product, sink);
@@ -117,7 +123,7 @@ impl Tiles<'_> {
     unsafe fn run<I: Isa, const R: usize, const V: usize>(
         &self,
         isa: I,
-        pixels: std::ops::Range<usize>,
+        pixels: Range<usize>,
         product: impl Product,
         sink: &impl Sink,
     ) {
@@ -158,27 +164,19 @@ impl Tiles<'_> {
             for row in 0..R {
                 windows[row] = self.operands.add(place.rows[row].source);
             }
+            if P::INTEGER && I::DOTS_BYTES {
+                // Bytes keep their zero points, so the sums start lower by what those will add.
+                for (sums, row) in sums.iter_mut().zip(place.rows) {
+                    for (sum, &weights) in sums.iter_mut().zip(&self.panel_sums[..V]) {
+                        let excess = isa.int_mul(isa.int_splat(row.zero_point), bytemuck::cast(weights));
+                        *sum = isa.int_sub(*sum, isa.int_add(excess, isa.int_splat(row.excess)));
+                    }
+                }
+            }
             let (mut step, panel_len) = (self.panels.as_ptr(), self.panels.len() / V);
             for &segment in self.segments {
-                let (mut at, end) = (segment, segment + self.steps_per_segment * 4 * P::WORDS);
-                while at != end {
-                    for word in 0..P::WORDS {
-                        for vector in 0..V {
-                            weights[vector] = product.weights(isa, isa.read(step.add(vector * panel_len)), word);
-                        }
-                        for row in 0..R {
-                            let operand = isa.splat(windows[row].add(at + 4 * word).cast::<f32>().read_unaligned());
-                            for vector in 0..V {
-                                let sum = &mut sums[row][vector];
-                                *sum = match P::INTEGER {
-                                    true => isa.dot(operand, weights[vector], *sum),
-                                    false => isa.mul_add(operand, weights[vector], *sum),
-                                };
-                            }
-                        }
-                    }
-                    (at, step) = (at + 4 * P::WORDS, step.add(1));
-                }
+                let bytes = segment..segment + self.steps_per_segment * 4 * P::WORDS;
+                step = accumulate(isa, product, &windows, bytes, step, panel_len, &mut sums);
             }
             if P::INTEGER {
                 for sum in sums.as_flattened_mut() {
@@ -188,4 +186,43 @@ impl Tiles<'_> {
             sums
         }
     }
+}
+
+/// Adds the products of some `bytes` of each window with `V` panels, from `step` on. Returns the next step.
+///
+/// # Safety
+/// The bytes are whole steps' worth and readable, and so are that many steps of each panel.
+#[inline(always)]
+pub(super) unsafe fn accumulate<I: Isa, P: Product, const R: usize, const V: usize>(
+    isa: I,
+    product: P,
+    windows: &[*const u8; R],
+    bytes: Range<usize>,
+    mut step: *const Step,
+    panel_len: usize,
+    sums: &mut [[I::Vector; V]; R],
+) -> *const Step {
+    let (mut at, mut weights) = (bytes.start, [isa.splat(0.0); V]);
+    // SAFETY: the caller's promise.
+    unsafe {
+        while at != bytes.end {
+            for word in 0..P::WORDS {
+                for vector in 0..V {
+                    weights[vector] = product.weights(isa, isa.read(step.add(vector * panel_len)), word);
+                }
+                for row in 0..R {
+                    let operand = isa.splat(windows[row].add(at + 4 * word).cast::<f32>().read_unaligned());
+                    for vector in 0..V {
+                        let sum = &mut sums[row][vector];
+                        *sum = match P::INTEGER {
+                            true => isa.dot(operand, weights[vector], *sum),
+                            false => isa.mul_add(operand, weights[vector], *sum),
+                        };
+                    }
+                }
+            }
+            (at, step) = (at + 4 * P::WORDS, step.add(1));
+        }
+    }
+    step
 }

@@ -3,7 +3,6 @@
 use super::source::Source;
 use crate::geometry::Axis;
 use crate::isa::Isa;
-use bytemuck::Zeroable;
 use std::ops::Range;
 
 /// A window's layout along one axis, in pixels.
@@ -69,28 +68,28 @@ pub(super) fn stage<I: Isa, S: Source>(
     image: usize,
     channels: usize,
     [vertical, horizontal]: &[Span; 2],
-    window: &mut [S::Operand],
+    window: &mut [u8],
 ) {
     if channels == 0 {
         return;
     }
-    let run = horizontal.run();
-    for (at, line) in window.chunks_exact_mut(horizontal.len * channels).enumerate() {
+    let (run, pixel, zero) = (horizontal.run(), channels * S::operand_size::<I>(), source.zero::<I>(image));
+    for (at, line) in window.chunks_exact_mut(horizontal.len * pixel).enumerate() {
         let y = vertical.source(at);
         if !(0..vertical.axis.input as i64).contains(&y) {
-            line.fill(Zeroable::zeroed());
+            line.fill(zero);
             continue;
         }
         let row = image + y as usize * horizontal.axis.input * channels;
-        for (index, pixels) in line.chunks_exact_mut(run * channels).enumerate() {
+        for (index, pixels) in line.chunks_exact_mut(run * pixel).enumerate() {
             let x = horizontal.source(index * run);
             let inside = horizontal.axis.inside(x, 1, run);
             if inside.len() < run {
-                pixels[..inside.start * channels].fill(Zeroable::zeroed());
-                pixels[inside.end * channels..].fill(Zeroable::zeroed());
+                pixels[..inside.start * pixel].fill(zero);
+                pixels[inside.end * pixel..].fill(zero);
             }
             if !inside.is_empty() {
-                let to = &mut pixels[inside.start * channels..inside.end * channels];
+                let to = &mut pixels[inside.start * pixel..inside.end * pixel];
                 source.stage(isa, row + x.max(0) as usize * channels, to);
             }
         }

@@ -67,7 +67,10 @@ impl Isa for Avx2 {
             fn and(a: __m256, b: __m256) -> __m256 { _mm256_and_ps(a, b) }
             fn xor(a: __m256, b: __m256) -> __m256 { _mm256_xor_ps(a, b) }
 
-            fn int_add(a: __m256, b: __m256) -> __m256 { cast(_mm256_add_epi32(cast(a), cast(b))) }
+            fn short_add(a: __m256, b: __m256) -> __m256 { cast(_mm256_add_epi16(cast(a), cast(b))) }
+        fn short_sub(a: __m256, b: __m256) -> __m256 { cast(_mm256_sub_epi16(cast(a), cast(b))) }
+        fn int_mul(a: __m256, b: __m256) -> __m256 { cast(_mm256_mullo_epi32(cast(a), cast(b))) }
+        fn int_add(a: __m256, b: __m256) -> __m256 { cast(_mm256_add_epi32(cast(a), cast(b))) }
             fn int_sub(a: __m256, b: __m256) -> __m256 { cast(_mm256_sub_epi32(cast(a), cast(b))) }
             fn int_shift_left(a: __m256, bits: i32) -> __m256 { cast(_mm256_sllv_epi32(cast(a), _mm256_set1_epi32(bits))) }
             fn int_shift_right(a: __m256, bits: i32) -> __m256 { cast(_mm256_srav_epi32(cast(a), _mm256_set1_epi32(bits))) }

@@ -2,6 +2,8 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod portable;
 
 use crate::{Error, Result};
@@ -18,6 +20,10 @@ pub(crate) enum Level {
     Portable(portable::Portable),
     #[cfg(target_arch = "x86_64")]
     Avx2(avx2::Avx2),
+    #[cfg(target_arch = "aarch64")]
+    Neon(neon::Neon<false>),
+    #[cfg(target_arch = "aarch64")]
+    NeonDot(neon::Neon<true>),
 }
 
 impl Cpu {
@@ -32,11 +38,15 @@ impl Cpu {
             Some(Level::Portable(portable::Portable)),
             #[cfg(target_arch = "x86_64")]
             avx2::Avx2::detect().map(Level::Avx2),
+            #[cfg(target_arch = "aarch64")]
+            neon::Neon::detect().map(Level::Neon),
+            #[cfg(target_arch = "aarch64")]
+            neon::Neon::detect().map(Level::NeonDot),
         ];
         levels.into_iter().flatten().map(Self)
     }
 
-    /// The instruction set of this name (`portable`, `avx2` or `neon`), if the CPU has it.
+    /// The instruction set of this name (`portable`, `avx2`, `neon` or `neon-dot`), if the CPU has it.
     pub fn named(name: &str) -> Result<Self> {
         Self::available().find(|cpu| cpu.name() == name).ok_or_else(|| Error::UnknownCpu {
             name: name.to_owned(),
@@ -59,6 +69,10 @@ macro_rules! with_isa {
             $crate::isa::Level::Portable($isa) => $body,
             #[cfg(target_arch = "x86_64")]
             $crate::isa::Level::Avx2($isa) => $body,
+            #[cfg(target_arch = "aarch64")]
+            $crate::isa::Level::Neon($isa) => $body,
+            #[cfg(target_arch = "aarch64")]
+            $crate::isa::Level::NeonDot($isa) => $body,
         }
     };
 }
@@ -104,11 +118,14 @@ pub struct Narrowing {
 
 /// Proof that the CPU has an instruction set, and the operations on its vectors.
 ///
-/// A vector is eight untyped 32-bit lanes. Plain names treat them as `f32`, and `int_` names as wrapping `i32`.
+/// A vector is eight untyped 32-bit lanes. Plain names treat them as `f32`, `int_` names as wrapping `i32`
+/// and `short_` names as pairs of wrapping `i16`.
 pub trait Isa: Copy + Send + Sync {
     const NAME: &'static str;
     /// Whether kernels unrolled for common shapes repay their code size.
     const UNROLLS: bool = true;
+    /// Whether `dot` multiplies bytes rather than 16-bit integers.
+    const DOTS_BYTES: bool = false;
     type Vector: bytemuck::Pod;
 
     /// Calls `body` from a function that is compiled with this instruction set.
@@ -135,6 +152,9 @@ pub trait Isa: Copy + Send + Sync {
     fn and(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn xor(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
 
+    fn short_add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn short_sub(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn int_mul(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn int_add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn int_sub(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn int_shift_left(self, a: Self::Vector, bits: i32) -> Self::Vector;
@@ -151,7 +171,7 @@ pub trait Isa: Copy + Send + Sync {
     fn widen_to_pairs(self, bytes: [u8; 2 * LANES], flip: u8, zero_point: i16) -> Self::Vector;
     /// As `widen_to_pairs`, for the first (`half` 0) or last (1) two bytes of each lane.
     fn widen_half(self, quads: Self::Vector, half: usize, zero_point: i16) -> Self::Vector;
-    /// Adds to each lane of `sums` the dot product of the pairs of `i16` in that lane of `a` and `b`.
+    /// Adds to each lane of `sums` the dot product of that lane of `a` and `b`: two `i16`, or four `i8`.
     fn dot(self, a: Self::Vector, b: Self::Vector, sums: Self::Vector) -> Self::Vector;
 
     #[inline(always)]

@@ -19,6 +19,12 @@ fn ints(a: Vector, b: Vector, f: impl Fn(i32, i32) -> i32) -> Vector {
     floats(a, b, |a, b| cast(f(cast(a), cast(b))))
 }
 
+#[inline(always)]
+fn shorts(a: Vector, b: Vector, f: impl Fn(i16, i16) -> i16) -> Vector {
+    let (a, b): ([i16; 2 * LANES], [i16; 2 * LANES]) = (cast(a), cast(b));
+    cast::<[i16; 2 * LANES], _>(from_fn(|lane| f(a[lane], b[lane])))
+}
+
 macro_rules! lanewise {
     ($($name:ident: $kind:ident $f:expr;)*) => {$(
         #[inline(always)]
@@ -49,6 +55,9 @@ impl Isa for Portable {
         equal: floats |a, b| cast(-i32::from(a == b));
         and: ints |a, b| a & b;
         xor: ints |a, b| a ^ b;
+        short_add: shorts i16::wrapping_add;
+        short_sub: shorts i16::wrapping_sub;
+        int_mul: ints i32::wrapping_mul;
         int_add: ints i32::wrapping_add;
         int_sub: ints i32::wrapping_sub;
     }

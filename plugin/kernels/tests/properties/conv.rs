@@ -50,6 +50,16 @@ fn cases() -> impl Strategy<Value = Case> {
     (filter, geometry).prop_map(|(filter, geometry)| Case { filter, geometry })
 }
 
+/// Layers with enough channels and pixels for Winograd's algorithm to pay.
+fn winograd_cases() -> impl Strategy<Value = Case> {
+    let inputs = prop_oneof![3 => (6..14usize).prop_map(|quads| quads * 4), 1 => 16..50usize];
+    let image = prop_oneof![9 => pair(6..20usize), 1 => Just([3, 160])];
+    (inputs, 16..42usize, 1..3usize, image, 0..2usize).prop_map(|(inputs, outputs, batch, input, pad)| Case {
+        filter: Filter { size: [3, 3], ..Filter::fully_connected(Order::Ohwi, outputs, inputs) },
+        geometry: Geometry { batch, input, output: input.map(|len| len + 2 * pad - 2), padding: [pad; 2] },
+    })
+}
+
 impl Case {
     fn input_len(&self) -> usize {
         self.geometry.batch * self.geometry.input[0] * self.geometry.input[1] * self.filter.groups * self.filter.inputs
@@ -210,6 +220,15 @@ proptest! {
     }
 
     #[test]
+    fn large_3x3_layers_match_too(case in winograd_cases(), data in data()) {
+        match data.0 % 4 {
+            0 => case.bytes::<u8>(data),
+            1 => case.dynamic(data),
+            _ => case.floats(data),
+        }
+    }
+
+    #[test]
     fn matmul_matches_the_definition(
         (batch, rows, depth, columns) in (0..3usize, prop_oneof![0..20usize, 190..200usize], 0..70usize, 0..140usize),
         (transpose_a, transpose_b) in any::<(bool, bool)>(),
@@ -225,6 +244,25 @@ proptest! {
         let expected: Vec<f64> = (0..batch * rows * columns).map(product).collect();
         let shape = MatMul { batch, rows, depth, columns, transpose_a, transpose_b };
         check(&expected, |_| 1e-5, |context, output| matmul(context, &shape, &a, &b, output));
+    }
+}
+
+#[test]
+fn the_largest_products_neither_saturate_nor_overflow() {
+    for inputs in [4, 768, 1000] {
+        let filter = Filter { size: [3, 3], ..Filter::fully_connected(Order::Ohwi, 32, inputs) };
+        let geometry = Geometry { batch: 1, input: [14, 14], output: [12, 12], padding: [0, 0] };
+        let weights = QuantizedWeights { values: &vec![0u8; 32 * 9 * inputs], zero_point: 255, scales: &[1.0] };
+        let (how, bias) = (Quantization { scale: 1.0, zero_point: 0 }, [9 * inputs as i32 * 255 * 255 + 7; 32]);
+        check(
+            &[7.0; 12 * 12 * 32],
+            |_| 0.0,
+            |context, output| {
+                let conv =
+                    QuantizedConv::new(context.cpu(), &filter, weights, Some(&bias), how, how, Clamp::default())?;
+                conv.run(context, &geometry, &vec![255u8; 14 * 14 * inputs], None, output)
+            },
+        );
     }
 }
 

@@ -1,0 +1,162 @@
+//! NEON, with or without the dot product of Armv8.2. A vector is two registers.
+
+use super::{Isa, LANES, Narrowing};
+use bytemuck::cast;
+use std::arch::aarch64::*;
+use std::arch::{asm, is_aarch64_feature_detected};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Neon<const DOT: bool>(());
+
+impl<const DOT: bool> Neon<DOT> {
+    pub fn detect() -> Option<Self> {
+        (is_aarch64_feature_detected!("neon") && (!DOT || is_aarch64_feature_detected!("dotprod"))).then_some(Self(()))
+    }
+}
+
+type Vector = [float32x4_t; 2];
+
+/// Methods that do the same to both registers of their vector arguments.
+macro_rules! by_halves {
+    ($(fn $name:ident($($vector:ident),* $(; $scalar:ident)?) $body:block)*) => {$(
+        #[inline(always)]
+        fn $name(self, $($vector: Vector),* $(, $scalar: i32)?) -> Vector {
+            let half = |half: usize| {
+                $(let $vector = cast($vector[half]);)*
+                // SAFETY: `self` proves that the CPU has NEON.
+                cast(unsafe { $body })
+            };
+            [half(0), half(1)]
+        }
+    )*};
+}
+
+/// Other methods whose only precondition is the instruction set.
+macro_rules! methods {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
+        #[inline(always)]
+        fn $name(self, $($argument: $type),*) -> $result {
+            // SAFETY: `self` proves that the CPU has NEON.
+            unsafe { $body }
+        }
+    )*};
+}
+
+impl<const DOT: bool> Isa for Neon<DOT> {
+    const NAME: &'static str = if DOT { "neon-dot" } else { "neon" };
+    const DOTS_BYTES: bool = DOT;
+    type Vector = Vector;
+
+    #[inline(never)]
+    fn enter<T>(self, body: impl FnOnce() -> T) -> T {
+        body()
+    }
+
+    by_halves! {
+        fn add(a, b) { vaddq_f32(a, b) }
+        fn sub(a, b) { vsubq_f32(a, b) }
+        fn mul(a, b) { vmulq_f32(a, b) }
+        fn div(a, b) { vdivq_f32(a, b) }
+        fn mul_add(a, b, c) { vfmaq_f32(c, a, b) }
+        fn min(a, b) { vminq_f32(a, b) }
+        fn max(a, b) { vmaxq_f32(a, b) }
+        fn sqrt(a) { vsqrtq_f32(a) }
+        fn less(a, b) { vcltq_f32(a, b) }
+        fn equal(a, b) { vceqq_f32(a, b) }
+        fn select(mask, yes, no) { vbslq_f32(vcltzq_s32(mask), yes, no) }
+        fn and(a, b) { vandq_u32(a, b) }
+        fn xor(a, b) { veorq_u32(a, b) }
+        fn short_add(a, b) { vaddq_s16(a, b) }
+        fn short_sub(a, b) { vsubq_s16(a, b) }
+        fn int_add(a, b) { vaddq_s32(a, b) }
+        fn int_sub(a, b) { vsubq_s32(a, b) }
+        fn int_mul(a, b) { vmulq_s32(a, b) }
+        fn int_shift_left(a; bits) { vshlq_s32(a, vdupq_n_s32(bits)) }
+        fn int_shift_right(a; bits) { vshlq_s32(a, vdupq_n_s32(-bits)) }
+        fn int_to_float(a) { vcvtq_f32_s32(a) }
+        fn round_to_int(a) { vcvtnq_s32_f32(a) }
+    }
+
+    methods! {
+        fn splat(value: f32) -> Vector { [vdupq_n_f32(value); 2] }
+
+        fn widen_u8(bytes: [u8; LANES]) -> Vector {
+            let shorts = vmovl_u8(cast(bytes));
+            cast([vmovl_u16(vget_low_u16(shorts)), vmovl_high_u16(shorts)])
+        }
+
+        fn widen_i8(bytes: [u8; LANES]) -> Vector {
+            let shorts = vmovl_s8(cast(bytes));
+            cast([vmovl_s16(vget_low_s16(shorts)), vmovl_high_s16(shorts)])
+        }
+
+        fn narrow(ints: [Vector; 4], how: Narrowing) -> [[u8; LANES]; 4] {
+            let shorts = |[low, high]: Vector| {
+                vqaddq_s16(vqmovn_high_s32(vqmovn_s32(cast(low)), cast(high)), vdupq_n_s16(how.zero_point))
+            };
+            let bytes = |low: Vector, high: Vector| {
+                let bytes = vqmovn_high_s16(vqmovn_s16(shorts(low)), shorts(high));
+                veorq_s8(vmaxq_s8(bytes, vdupq_n_s8(how.min)), vdupq_n_s8(how.flip as i8))
+            };
+            cast([bytes(ints[0], ints[1]), bytes(ints[2], ints[3])])
+        }
+
+        fn widen_to_pairs(bytes: [u8; 2 * LANES], flip: u8, zero_point: i16) -> Vector {
+            let (bytes, zero_point) = (veorq_s8(cast(bytes), vdupq_n_s8(flip as i8)), vdupq_n_s8(zero_point as i8));
+            cast([vsubl_s8(vget_low_s8(bytes), vget_low_s8(zero_point)), vsubl_high_s8(bytes, zero_point)])
+        }
+
+        fn widen_half(quads: Vector, half: usize, zero_point: i16) -> Vector {
+            let (low, high) = (cast(quads[0]), cast(quads[1]));
+            let pairs = if half == 0 { vuzp1q_u16(low, high) } else { vuzp2q_u16(low, high) };
+            Self(()).widen_to_pairs(cast(pairs), 0, zero_point)
+        }
+
+        fn lookup(table: &[u8; 256], bytes: [u8; 32]) -> [u8; 32] {
+            // One instruction looks up 64 entries, and leaves a byte whose index is beyond them as it was.
+            cast(cast::<_, [uint8x16_t; 2]>(bytes).map(|indices| {
+                (0..4).fold(indices, |found, quarter: u8| {
+                    let entries = vld1q_u8_x4(table.as_ptr().add(64 * usize::from(quarter)));
+                    vqtbx4q_u8(found, entries, vsubq_u8(indices, vdupq_n_u8(64 * quarter)))
+                })
+            }))
+        }
+
+        fn transpose(rows: [Vector; LANES]) -> [Vector; LANES] {
+            let mut columns = rows;
+            for (down, across) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
+                let [a, b, c, d] = [0, 1, 2, 3].map(|row| rows[4 * down + row][across]);
+                let pairs = [(vzip1q_f32(a, c), vzip1q_f32(b, d)), (vzip2q_f32(a, c), vzip2q_f32(b, d))];
+                for (index, (ac, bd)) in pairs.into_iter().enumerate() {
+                    columns[4 * across + 2 * index][down] = vzip1q_f32(ac, bd);
+                    columns[4 * across + 2 * index + 1][down] = vzip2q_f32(ac, bd);
+                }
+            }
+            columns
+        }
+    }
+
+    #[inline(always)]
+    fn dot(self, a: Vector, b: Vector, sums: Vector) -> Vector {
+        let half = |half: usize| {
+            let (a, b, mut sums): (int16x8_t, int16x8_t, int32x4_t) = (cast(a[half]), cast(b[half]), cast(sums[half]));
+            // SAFETY: `self` proves that the CPU has NEON, and the dot product if `DOT`. No memory is touched.
+            unsafe {
+                if DOT {
+                    // Stable Rust has no intrinsic for this instruction.
+                    asm!(
+                        ".arch_extension dotprod",
+                        "sdot {sums:v}.4s, {a:v}.16b, {b:v}.16b",
+                        sums = inout(vreg) sums, a = in(vreg) a, b = in(vreg) b,
+                        options(pure, nomem, nostack, preserves_flags),
+                    );
+                } else {
+                    sums =
+                        vaddq_s32(sums, vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b)));
+                }
+            }
+            cast(sums)
+        };
+        [half(0), half(1)]
+    }
+}
