@@ -63,21 +63,25 @@ impl Rounding {
     pub fn new<T: Byte>(zero_point: i32, clamp: Clamp<T>) -> Self {
         let shift = i32::from(T::FLIP);
         let (min, max): (i32, i32) = (clamp.min.into(), clamp.max.into());
-        let narrowing = Narrowing { zero_point: (zero_point - shift) as i16, min: (min - shift) as i8, flip: T::FLIP };
+        let narrowing = Narrowing {
+            zero_point: [(zero_point - shift) as i16; _],
+            min: [(min - shift) as i8; _],
+            flip: [T::FLIP; _],
+        };
         Self { max: (max - zero_point) as f32, narrowing }
     }
 
     #[inline(always)]
-    pub fn apply<I: Isa>(self, isa: I, mut values: [I::Vector; 4]) -> [[u8; LANES]; 4] {
+    pub fn apply<I: Isa>(&self, isa: I, mut values: [I::Vector; 4]) -> [[u8; LANES]; 4] {
         for value in &mut values {
             *value = isa.round_to_int(isa.min(isa.splat(self.max), *value));
         }
-        isa.narrow(values, self.narrowing)
+        isa.narrow(values, &self.narrowing)
     }
 
     /// Fills `to` with `value(i)`, the vector for the elements from `i` on. Lanes beyond the end are ignored.
     #[inline(always)]
-    pub fn fill<I: Isa>(self, isa: I, to: &mut [u8], value: impl Fn(usize, usize) -> I::Vector) {
+    pub fn fill<I: Isa>(&self, isa: I, to: &mut [u8], value: impl Fn(usize, usize) -> I::Vector) {
         let (blocks, rest) = to.as_chunks_mut::<{ 4 * LANES }>();
         let mut values = [isa.splat(0.0); 4];
         for (index, block) in blocks.iter_mut().enumerate() {

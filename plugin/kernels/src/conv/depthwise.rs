@@ -17,6 +17,7 @@ use crate::{Context, Element, Result};
 use std::ops::Range;
 
 const MAX_TAPS: usize = 256;
+const MAX_LINES: usize = 8;
 
 /// For each vector of output channels, its bias and then its taps.
 pub(super) struct Taps {
@@ -69,12 +70,20 @@ pub(super) struct Depthwise<'a, S, K> {
 }
 
 /// One output row.
+#[derive(Clone, Default)]
 struct Line {
     /// The position of the input row under the first of `taps`.
     source: usize,
     /// The filter's rows that lie within the input.
     taps: Range<usize>,
     target: usize,
+}
+
+/// Neighbouring output rows of one image. A strip goes down all of them, which keeps its inputs in the first-level
+/// cache and spreads the cost of setting it up.
+struct Band<'a> {
+    lines: &'a [Line],
+    /// The position of the input image.
     image: usize,
 }
 
@@ -82,116 +91,128 @@ impl<S: Source, K: Sink> Depthwise<'_, S, K> {
     /// # Safety
     /// The source and the sink hold `batch` images of the axes' input and output sizes, with the taps' channels.
     pub unsafe fn run(self, context: &mut Context) -> Result {
-        let (cpu, lines) = (context.cpu(), self.batch * self.axes[0].output);
+        let (cpu, height) = (context.cpu(), self.axes[0].output);
         let line_cycles = (self.axes[1].output * self.taps.outputs.div_ceil(LANES)).saturating_mul(self.taps.count);
-        let band = TASK_CYCLES.div_ceil(line_cycles);
-        context.for_tasks(lines.div_ceil(band), &|task, _| {
-            let lines = task * band..((task + 1) * band).min(lines);
-            with_isa!(cpu, isa => self.lines(isa, lines));
+        let threads = context.threads().min(line_cycles.saturating_mul(height) / (TASK_CYCLES / 2)).max(1);
+        let bands = height
+            .div_ceil((100 * TASK_CYCLES / line_cycles).clamp(1, MAX_LINES))
+            .next_multiple_of(threads)
+            .min(height);
+        context.for_tasks(self.batch * bands, &|task, _| {
+            let (image, band) = (task / bands, task % bands);
+            with_isa!(cpu, isa => self.band(isa, image, height * band / bands..height * (band + 1) / bands));
             Ok(())
         })
     }
 
-    fn lines<I: Isa>(&self, isa: I, lines: Range<usize>) {
+    fn band<I: Isa>(&self, isa: I, image: usize, ys: Range<usize>) {
         let ([vertical, horizontal], &Taps { inputs, outputs, .. }) = (self.axes, self.taps);
-        let slides =
-            I::UNROLLS && inputs == outputs && inputs >= LANES && (horizontal.stride == 1 || horizontal.dilation == 1);
-        for line in lines {
-            let (image, y) = (line / vertical.output * vertical.input, line % vertical.output);
+        let (row_len, mut lines) = (horizontal.input * inputs, <[Line; MAX_LINES]>::default());
+        for (line, y) in lines.iter_mut().zip(ys.clone()) {
             let taps = vertical.taps_inside(y);
             let top = if taps.is_empty() { 0 } else { vertical.source(y, taps.start) as usize };
-            let (row_len, target) = (horizontal.input * inputs, line * horizontal.output * outputs);
-            let line = Line { source: (image + top) * row_len, taps, target, image: image * row_len };
-            match (slides, horizontal.taps, horizontal.stride) {
-                (true, 3, 1) => self.slide::<I, 3, 1>(isa, &line),
-                (true, 3, 2) => self.slide::<I, 3, 2>(isa, &line),
-                (true, 5, 1) => self.slide::<I, 5, 1>(isa, &line),
-                (true, 5, 2) => self.slide::<I, 5, 2>(isa, &line),
-                _ => enter!(isa, self.any_shape(isa, &line)),
+            let target = (image * vertical.output + y) * horizontal.output * outputs;
+            *line = Line { source: (image * vertical.input + top) * row_len, taps, target };
+        }
+        let band = Band { lines: &lines[..ys.len()], image: image * vertical.input * row_len };
+        let slides = inputs == outputs && inputs >= LANES && (horizontal.stride == 1 || horizontal.dilation == 1);
+        match (I::UNROLLS && slides, horizontal.taps, horizontal.stride) {
+            (true, 3, 1) => self.slide::<I, 3, 1>(isa, &band),
+            (true, 3, 2) => self.slide::<I, 3, 2>(isa, &band),
+            (true, 5, 1) => self.slide::<I, 5, 1>(isa, &band),
+            (true, 5, 2) => self.slide::<I, 5, 2>(isa, &band),
+            _ => band.lines.iter().for_each(|line| enter!(isa, self.any_shape(isa, band.image, line))),
+        }
+    }
+
+    /// The places of `count` outputs, `step` apart from `x` on, within a line. Spare rows repeat the last.
+    #[inline(always)]
+    fn rows<const X: usize>(&self, image: usize, x: usize, step: usize, count: usize) -> [Row; X] {
+        let scale = if K::SCALES_ROWS { self.source.scale(image) } else { 1.0 };
+        std::array::from_fn(|index| Row::new((x + index.min(count - 1) * step) * self.taps.outputs, scale))
+    }
+
+    /// Outputs that are one dilation apart share inputs, so each such family is taken in strips.
+    fn slide<I: Isa, const TAPS: usize, const STRIDE: usize>(&self, isa: I, band: &Band) {
+        let axis @ Axis { output, dilation, .. } = self.axes[1];
+        for first in 0..dilation.min(output) {
+            let (mut x, mut left) = (first, (output - first).div_ceil(dilation));
+            while left > 0 {
+                let (count, columns) = (left.min(8), 7 * STRIDE + TAPS);
+                let inside = axis.inside(axis.source(x, 0), dilation, columns);
+                let inside = (1u32 << inside.end) - (1 << inside.start);
+                if count <= 4 {
+                    enter!(isa, self.strip::<I, TAPS, STRIDE, 4>(isa, band, x, count, inside));
+                } else if inside.count_ones() as usize == columns {
+                    enter!(isa, self.strip::<I, TAPS, STRIDE, 8>(isa, band, x, count, u32::MAX));
+                } else {
+                    enter!(isa, self.strip::<I, TAPS, STRIDE, 8>(isa, band, x, count, inside));
+                }
+                (x, left) = (x + count * dilation, left - count);
             }
         }
     }
 
-    /// The places of `count` outputs, `step` apart from `x` on. Spare rows repeat the last.
-    #[inline(always)]
-    fn rows<const X: usize>(&self, line: &Line, x: usize, step: usize, count: usize) -> [Row; X] {
-        let scale = if K::SCALES_ROWS { self.source.scale(line.image) } else { 1.0 };
-        let target = |index: usize| line.target + (x + index.min(count - 1) * step) * self.taps.outputs;
-        std::array::from_fn(|index| Row::new(target(index), scale))
-    }
-
-    /// Outputs that are one dilation apart share inputs, so each such family is taken in strips.
-    fn slide<I: Isa, const TAPS: usize, const STRIDE: usize>(&self, isa: I, line: &Line) {
-        let Axis { output, dilation, .. } = self.axes[1];
-        enter!(isa, {
-            for first in 0..dilation.min(output) {
-                let (mut x, mut left) = (first, (output - first).div_ceil(dilation));
-                while left > 0 {
-                    let count = left.min(8);
-                    if count > 4 {
-                        self.strip::<I, TAPS, STRIDE, 8>(isa, line, x, count);
-                    } else {
-                        self.strip::<I, TAPS, STRIDE, 4>(isa, line, x, count);
-                    }
-                    (x, left) = (x + count * dilation, left - count);
-                }
-            }
-        })
-    }
-
     /// Each input is loaded once for a row of the filter, and added to every one of `X` outputs that it belongs to.
+    /// `inside` has a bit for each of the strip's input columns that is not padding.
     #[inline(always)]
     fn strip<I: Isa, const TAPS: usize, const STRIDE: usize, const X: usize>(
         &self,
         isa: I,
-        line: &Line,
+        band: &Band,
         x: usize,
         count: usize,
+        inside: u32,
     ) {
-        let ([vertical, horizontal], channels) = (&self.axes, self.taps.inputs);
-        let (reader, rows) = (self.source.reader(line.image), self.rows::<X>(line, x, horizontal.dilation, count));
-        let left = horizontal.source(x, 0);
-        let inside = horizontal.inside(left, horizontal.dilation, (X - 1) * STRIDE + TAPS);
-        let inside = (1u32 << inside.end) - (1 << inside.start);
+        let ([vertical, horizontal], channels, sink) = (&self.axes, self.taps.inputs, self.sink);
+        let (reader, rows) =
+            (self.source.reader(band.image), self.rows::<X>(band.image, x, horizontal.dilation, count));
         // Positions in the padding wrap around, and are never read.
-        let corner = line.source.wrapping_add((left as usize).wrapping_mul(channels));
+        let left = (horizontal.source(x, 0) as usize).wrapping_mul(channels);
         let row_step = vertical.dilation.wrapping_mul(horizontal.input * channels);
         let column_step = horizontal.dilation.wrapping_mul(channels);
-        for (channel, steps) in self.taps.vectors() {
-            let mut sums = [[f32::load(isa, &steps[0])]; X];
-            let mut row = corner.wrapping_add(channel);
-            for weights in &steps[1..].as_chunks::<TAPS>().0[line.taps.clone()] {
-                let weights: [I::Vector; TAPS] = std::array::from_fn(|tap| bytemuck::cast(weights[tap]));
-                let mut at = row;
-                unroll!(column in [0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18], {
-                    if column < (X - 1) * STRIDE + TAPS && inside & 1 << column != 0 {
-                        // SAFETY: this pixel lies within the image, and has eight channels from `channel` on.
-                        let input = unsafe { reader.vector(isa, at) };
-                        for (tap, &weight) in weights.iter().enumerate() {
-                            if column >= tap && (column - tap).is_multiple_of(STRIDE) && (column - tap) / STRIDE < X {
-                                let [sum] = &mut sums[(column - tap) / STRIDE];
-                                *sum = isa.mul_add(input, weight, *sum);
+        let (packed, vector_len) = (self.taps.data.view::<Step>().as_ptr(), self.taps.count + 1);
+        for line in band.lines {
+            let (corner, first_tap, height) =
+                (line.source.wrapping_add(left), 1 + line.taps.start * TAPS, line.taps.len());
+            let rows = rows.map(|row| Row::new(row.target + line.target, row.scale));
+            for vector in 0..channels.div_ceil(LANES) {
+                // SAFETY: each vector has a bias and the filter's taps. Pixels that are inside lie within the image,
+                // and have eight channels from `channel` on. The rows lie in this task's part of the output.
+                unsafe {
+                    let (channel, bias) = ((vector * LANES).min(channels - LANES), packed.add(vector * vector_len));
+                    let (mut sums, mut taps, mut row) =
+                        ([[isa.read(bias)]; X], bias.add(first_tap), corner.wrapping_add(channel));
+                    for _ in 0..height {
+                        let weights = taps.cast::<[I::Vector; TAPS]>().read_unaligned();
+                        unroll!(column in [0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18], {
+                            if column < (X - 1) * STRIDE + TAPS && inside & 1 << column != 0 {
+                                let input = reader.vector(isa, row.wrapping_add(column.wrapping_mul(column_step)));
+                                for (tap, &weight) in weights.iter().enumerate() {
+                                    let offset = column.wrapping_sub(tap);
+                                    if offset.is_multiple_of(STRIDE) && offset / STRIDE < X {
+                                        sums[offset / STRIDE][0] = isa.mul_add(input, weight, sums[offset / STRIDE][0]);
+                                    }
+                                }
                             }
-                        }
+                        });
+                        (taps, row) = (taps.add(TAPS), row.wrapping_add(row_step));
                     }
-                    at = at.wrapping_add(column_step);
-                });
-                let _ = at;
-                row = row.wrapping_add(row_step);
+                    sink.finish(isa, sums, Place { rows: &rows, channels: [channel], width: LANES });
+                }
             }
-            // SAFETY: the rows lie in this task's line of the output.
-            unsafe { self.sink.finish(isa, sums, Place { rows: &rows, channels: [channel], width: LANES }) }
         }
     }
 
     /// Any filter size, depth multiplier and number of channels.
     #[inline(always)]
-    fn any_shape<I: Isa>(&self, isa: I, line: &Line) {
+    fn any_shape<I: Isa>(&self, isa: I, image: usize, line: &Line) {
         const X: usize = 4;
         let ([vertical, horizontal], &Taps { inputs, outputs, .. }) = (&self.axes, self.taps);
-        let (reader, adjacent) = (self.source.reader(line.image), inputs == outputs && inputs >= LANES);
+        let (reader, adjacent) = (self.source.reader(image), inputs == outputs && inputs >= LANES);
         for x in (0..horizontal.output).step_by(X) {
-            let rows = self.rows::<X>(line, x, 1, (horizontal.output - x).min(X));
+            let rows = self.rows::<X>(image, x, 1, (horizontal.output - x).min(X));
+            let rows = rows.map(|row| Row::new(row.target + line.target, row.scale));
             for (channel, steps) in self.taps.vectors() {
                 let lanes: [usize; LANES] = match adjacent {
                     true => [0; LANES],

@@ -210,7 +210,7 @@ impl Sink for Requantized<'_> {
     ) {
         // SAFETY: each channel has a scale.
         update!(sums, |sum, _, v| isa.mul(sum, unsafe { at.read(isa, self.scales, at.channels[v]) }));
-        let (sums, output, rounding) = (sums.as_flattened(), self.output.at(0), self.rounding);
+        let (sums, output, rounding) = (sums.as_flattened(), self.output.at(0), &self.rounding);
         let mut quads = [[[0; LANES]; 4]; 3];
         const { assert!(R * V <= 12) };
         for (quad, bytes) in quads.iter_mut().enumerate().take((R * V).div_ceil(4)) {
@@ -222,16 +222,23 @@ impl Sink for Requantized<'_> {
                 *bytes = bytemuck::cast(isa.lookup(table, bytemuck::cast(*bytes)));
             }
         }
-        for row in (0..R).rev() {
-            let pixel = output.wrapping_add(at.rows[row].target);
-            for vector in 0..V {
-                let (to, bytes) = (pixel.wrapping_add(at.channels[vector]), quads.as_flattened()[row * V + vector]);
-                // SAFETY: the place lies within the output.
-                unsafe {
-                    if at.is_partial() {
-                        copy_short(&bytes, std::slice::from_raw_parts_mut(to, at.width % LANES));
-                    } else {
-                        to.cast::<[u8; LANES]>().write(bytes);
+        // Going through memory costs a load for each store, but extracting would occupy the vector units.
+        let bytes = std::hint::black_box(&quads).as_flattened();
+        let rows = (0..R).rev().map(|row| (output.wrapping_add(at.rows[row].target), &bytes[row * V..][..V]));
+        // SAFETY: the place lies within the output.
+        unsafe {
+            if at.is_partial() {
+                for (pixel, bytes) in rows {
+                    copy_short(&bytes[0], std::slice::from_raw_parts_mut(pixel.add(at.channels[0]), at.width % LANES));
+                }
+            } else if at.channels[V - 1] - at.channels[0] == (V - 1) * LANES {
+                for (pixel, bytes) in rows {
+                    pixel.add(at.channels[0]).copy_from_nonoverlapping(bytes.as_ptr().cast(), V * LANES);
+                }
+            } else {
+                for (pixel, bytes) in rows {
+                    for vector in 0..V {
+                        pixel.add(at.channels[vector]).cast::<[u8; LANES]>().write(bytes[vector]);
                     }
                 }
             }

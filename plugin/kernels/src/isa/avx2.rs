@@ -80,12 +80,12 @@ impl Isa for Avx2 {
             fn widen_u8(bytes: [u8; LANES]) -> __m256 { cast(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(cast(bytes)))) }
             fn widen_i8(bytes: [u8; LANES]) -> __m256 { cast(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(cast(bytes)))) }
 
-            fn narrow(ints: [__m256; 4], how: Narrowing) -> [[u8; LANES]; 4] {
-                let zero_point = _mm256_set1_epi16(how.zero_point);
+            fn narrow(ints: [__m256; 4], how: &Narrowing) -> [[u8; LANES]; 4] {
+                let zero_point = cast(how.zero_point);
                 let low = _mm256_adds_epi16(_mm256_packs_epi32(cast(ints[0]), cast(ints[1])), zero_point);
                 let high = _mm256_adds_epi16(_mm256_packs_epi32(cast(ints[2]), cast(ints[3])), zero_point);
-                let bytes = _mm256_max_epi8(_mm256_packs_epi16(low, high), _mm256_set1_epi8(how.min));
-                let bytes = _mm256_xor_si256(bytes, _mm256_set1_epi8(how.flip as i8));
+                let bytes = _mm256_max_epi8(_mm256_packs_epi16(low, high), cast(how.min));
+                let bytes = _mm256_xor_si256(bytes, cast(how.flip));
                 // Packing works within each half of the register, which leaves groups of four bytes out of order.
                 cast(_mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)))
             }

@@ -109,11 +109,13 @@ pub(crate) use {enter, inlined, vectorized, with_isa};
 
 /// How 32-bit integers become bytes: add the zero point, saturate to `i8`, raise to `min`, then XOR with `flip`.
 /// Unsigned bytes are worked on as signed ones, 128 lower, and a `flip` of 0x80 turns them back.
+/// Each value fills a vector, so that a kernel with no register to spare can use it straight from memory.
 #[derive(Clone, Copy)]
+#[repr(align(32))]
 pub struct Narrowing {
-    pub zero_point: i16,
-    pub min: i8,
-    pub flip: u8,
+    pub zero_point: [i16; 16],
+    pub min: [i8; 32],
+    pub flip: [u8; 32],
 }
 
 /// Proof that the CPU has an instruction set, and the operations on its vectors.
@@ -166,7 +168,7 @@ pub trait Isa: Copy + Send + Sync {
 
     fn widen_u8(self, bytes: [u8; LANES]) -> Self::Vector;
     fn widen_i8(self, bytes: [u8; LANES]) -> Self::Vector;
-    fn narrow(self, ints: [Self::Vector; 4], how: Narrowing) -> [[u8; LANES]; 4];
+    fn narrow(self, ints: [Self::Vector; 4], how: &Narrowing) -> [[u8; LANES]; 4];
     /// Sixteen `i16` values: the bytes XOR `flip` as `i8`, less `zero_point`.
     fn widen_to_pairs(self, bytes: [u8; 2 * LANES], flip: u8, zero_point: i16) -> Self::Vector;
     /// As `widen_to_pairs`, for the first (`half` 0) or last (1) two bytes of each lane.

@@ -90,13 +90,13 @@ impl<const DOT: bool> Isa for Neon<DOT> {
             cast([vmovl_s16(vget_low_s16(shorts)), vmovl_high_s16(shorts)])
         }
 
-        fn narrow(ints: [Vector; 4], how: Narrowing) -> [[u8; LANES]; 4] {
+        fn narrow(ints: [Vector; 4], how: &Narrowing) -> [[u8; LANES]; 4] {
             let shorts = |[low, high]: Vector| {
-                vqaddq_s16(vqmovn_high_s32(vqmovn_s32(cast(low)), cast(high)), vdupq_n_s16(how.zero_point))
+                vqaddq_s16(vqmovn_high_s32(vqmovn_s32(cast(low)), cast(high)), vdupq_n_s16(how.zero_point[0]))
             };
             let bytes = |low: Vector, high: Vector| {
                 let bytes = vqmovn_high_s16(vqmovn_s16(shorts(low)), shorts(high));
-                veorq_s8(vmaxq_s8(bytes, vdupq_n_s8(how.min)), vdupq_n_s8(how.flip as i8))
+                veorq_s8(vmaxq_s8(bytes, vdupq_n_s8(how.min[0])), vdupq_n_s8(how.flip[0] as i8))
             };
             cast([bytes(ints[0], ints[1]), bytes(ints[2], ints[3])])
         }
