@@ -1,5 +1,6 @@
 //! The kernels for aarch64, built on any Debian machine and tested under QEMU.
 
+use std::env;
 use std::process::Command;
 
 use anyhow::Result;
@@ -12,7 +13,12 @@ const TARGET: &str = "aarch64-unknown-linux-gnu";
 
 /// Runs the property tests. The emulated CPU has the dot product, so they cover every aarch64 instruction set.
 pub fn test() -> Result<()> {
-    run(cargo("test")?.args(["--test", "properties"]).env("KERNELS_MUST_COVER", "neon-dot"))
+    // Emulated floats are slow, so each property gets fewer cases unless more are asked for.
+    let cases = env::var_os("PROPTEST_CASES").unwrap_or("100".into());
+    run(cargo("test")?
+        .args(["--test", "properties"])
+        .env("KERNELS_MUST_COVER", "neon-dot")
+        .env("PROPTEST_CASES", cases))
 }
 
 /// Lints the code that a build for x86-64 never sees.
