@@ -1,1 +1,40 @@
-//! x
+//! Runs TensorFlow and TensorFlow Lite models: a model's bytes and tensors in, tensors out.
+//!
+//! ```text
+//! .tflite ─────┐
+//! GraphDef ────┼─ import ─▶ graph ─ plan (prune, fold, fuse, pack) ─▶ executor ─▶ ops ─▶ kernels or tract
+//! SavedModel ──┘
+//! ```
+//!
+//! An [`Engine`] loads a [`Model`], which is immutable and shared, and opens a [`Session`] on it, which holds one
+//! user's inputs, results and state. Models and their inputs are untrusted: memory is drawn from a [`Budget`], and
+//! time and size are held to [`Limits`].
+
+#![forbid(unsafe_code)]
+
+mod budget;
+mod cache;
+mod engine;
+mod error;
+mod executor;
+mod format;
+mod graph;
+mod import;
+mod info;
+mod model;
+mod ops;
+mod plan;
+mod session;
+mod tensor;
+
+pub use budget::{Budget, Reservation};
+pub use engine::{Config, Engine, Limits};
+pub use error::{Error, ErrorKind, Result};
+pub use executor::{Canceller, LayerTime};
+pub use format::{FileKind, Format};
+pub use import::operators;
+pub use info::{Backend, OperatorInfo, Quantization, Signature, TensorInfo};
+pub use model::Model;
+pub use session::{Session, SessionOptions, Statistics};
+pub use tensor::{DType, Element, Tensor};
+pub use wasmedge_tract_kernels::Cpu;

@@ -1,0 +1,141 @@
+//! Runs a graph, node by node, taking shapes as they come. It owns the deadline and the profile.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use wasmedge_tract_kernels as kernels;
+
+use crate::error::{Error, Result, ensure};
+use crate::graph::{Graph, Node, Value};
+use crate::ops::{Inputs, Outputs};
+use crate::tensor::{Arena, Tensor};
+
+/// The time that one node of a model took, over all profiled runs.
+#[derive(Clone, Debug)]
+pub struct LayerTime {
+    pub name: String,
+    pub operator: String,
+    pub calls: u64,
+    pub time: Duration,
+}
+
+#[derive(Default)]
+pub(crate) struct Profile {
+    pub layers: Vec<LayerTime>,
+    rows: HashMap<(String, String), usize>,
+}
+
+impl Profile {
+    fn record(&mut self, node: &Node, time: Duration) {
+        let (name, operator) = (node.origin.name.clone(), node.origin.operator.clone());
+        let row = *self.rows.entry((name, operator)).or_insert_with_key(|(name, operator)| {
+            self.layers.push(LayerTime {
+                name: name.clone(),
+                operator: operator.clone(),
+                calls: 0,
+                time: Duration::ZERO,
+            });
+            self.layers.len() - 1
+        });
+        self.layers[row].calls += 1;
+        self.layers[row].time += time;
+    }
+}
+
+/// Ends a session's current run, and all later ones, from another thread.
+#[derive(Clone, Default)]
+pub struct Canceller(Arc<AtomicBool>);
+
+impl Canceller {
+    pub fn cancel(&self) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+/// What operators work with: memory, threads, and the state of one session.
+pub(crate) struct Context {
+    pub arena: Arena,
+    pub kernels: kernels::Context,
+    /// The values that carry over from run to run, by handle.
+    pub variables: Vec<Option<Tensor>>,
+    pub profile: Option<Profile>,
+    pub canceller: Canceller,
+    time_limit: Duration,
+    deadline: Option<Instant>,
+    /// Emptied wire tables, kept so that a loop's turn allocates nothing.
+    frames: Vec<Vec<Value>>,
+}
+
+impl Context {
+    pub fn new(arena: Arena, kernels: kernels::Context, time_limit: Duration) -> Self {
+        let mut context = Self {
+            arena,
+            kernels,
+            variables: Vec::new(),
+            profile: None,
+            canceller: Canceller::default(),
+            time_limit,
+            deadline: None,
+            frames: Vec::new(),
+        };
+        context.start_clock();
+        context
+    }
+
+    pub fn start_clock(&mut self) {
+        self.deadline = Instant::now().checked_add(self.time_limit);
+        self.kernels.set_deadline(self.deadline);
+    }
+
+    /// Called between nodes, and by any operator whose work can outgrow its tensors.
+    pub fn check_deadline(&self) -> Result<()> {
+        let in_time = self.deadline.is_none_or(|deadline| Instant::now() < deadline);
+        ensure!(in_time, Limit, "the run passed the time limit of {:?}", self.time_limit);
+        ensure!(!self.canceller.0.load(Relaxed), "the run was cancelled");
+        Ok(())
+    }
+
+    pub fn run(&mut self, graph: &Graph, inputs: impl IntoIterator<Item = Value>) -> Result<Outputs> {
+        let mut frame = self.frames.pop().unwrap_or_default();
+        frame.resize(graph.constants.len(), Value::Absent);
+        graph.inputs.iter().zip(inputs).for_each(|(wire, value)| frame[wire.0] = value);
+        for node in &graph.nodes {
+            self.check_deadline()?;
+            let started = self.profile.is_some().then(Instant::now);
+            let mut inputs = Inputs::new(node, &graph.constants, &mut frame);
+            if inputs.guards_hold() {
+                let outputs = self.eval(node, &mut inputs)?;
+                node.outputs.iter().zip(outputs).for_each(|(wire, value)| frame[wire.0] = value);
+            }
+            node.last_uses.iter().for_each(|wire| frame[wire.0] = Value::Absent);
+            // A loop's time is that of its nodes, which have rows of their own.
+            if let (Some(profile), Some(started), []) = (&mut self.profile, started, node.op.bodies()) {
+                profile.record(node, started.elapsed());
+            }
+        }
+        let value = |index: usize| graph.constants[index].as_ref().unwrap_or(&frame[index]).clone();
+        let outputs = graph.outputs.iter().map(|wire| value(wire.0)).collect();
+        graph.inputs.iter().chain(&graph.outputs).for_each(|wire| frame[wire.0] = Value::Absent);
+        self.frames.push(frame);
+        Ok(outputs)
+    }
+
+    pub fn eval(&mut self, node: &Node, inputs: &mut Inputs) -> Result<Outputs> {
+        let outputs = node.op.eval(self, inputs).map_err(|error| self.locate(error, node, inputs))?;
+        let (made, wanted) = (outputs.len(), node.outputs.len());
+        ensure!(made >= wanted, BadModel, "{} has {made} outputs, not {wanted}", node.origin);
+        Ok(outputs)
+    }
+
+    #[cold]
+    fn locate(&self, error: Error, node: &Node, inputs: &Inputs) -> Error {
+        // Kernels know the deadline, but not the limit that it came from.
+        let error = self.check_deadline().err().unwrap_or(error);
+        match node.op.bodies() {
+            [] => error.within(format_args!("{} on {inputs}", node.origin)),
+            _ => error.within(&node.origin),
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! Operators that move elements without looking at them, and so leave quantised ones as they are.
+
+use super::flat::Table;
+use super::operator::{Operator, Wires, bounds, required};
+use super::schema::MirrorPadMode;
+use crate::error::{Result, bail, ensure};
+use crate::graph::Wire;
+use crate::ops::*;
+use crate::tensor::{Element, Tensor, size, tvec, with_type};
+
+pub(super) fn reshape(op: &mut Operator) -> Wires {
+    if op.spec(1).is_ok_and(|shape| shape.shape.len() == 1) {
+        return op.direct(Reshape);
+    }
+    let listed = op.raw.builtin_options_as_reshape_options().and_then(|options| options.new_shape());
+    let mut shape: Vec<i64> = listed.iter().flatten().take(2 * crate::tensor::MOST_AXES).map(i64::from).collect();
+    // Old converters wrote a scalar's shape as [0].
+    if shape == [0] {
+        shape.clear();
+    }
+    let x = op.input(0)?;
+    Ok(tvec![op.reshape(x, &shape)])
+}
+
+pub(super) fn squeeze(op: &mut Operator) -> Wires {
+    let axes =
+        op.raw.builtin_options_as_squeeze_options().and_then(|options| options.squeeze_dims()).unwrap_or_default();
+    ensure!(axes.len() <= crate::tensor::MOST_AXES, "it squeezes {} axes", axes.len());
+    op.direct(Squeeze(axes.iter().map(i64::from).collect()))
+}
+
+fn requantized_inputs(op: &mut Operator) -> Result<Vec<Wire>> {
+    (0..op.input_count()).map(|input| op.requantized(input)).collect()
+}
+
+pub(super) fn concatenate(op: &mut Operator) -> Wires {
+    let options = op.raw.builtin_options_as_concatenation_options();
+    let (axis, activation) =
+        options.map(|options| (options.axis(), options.fused_activation_function())).unwrap_or_default();
+    let parts = requantized_inputs(op)?;
+    let y = op.concat(&parts, axis.into());
+    let clamp = bounds(activation)?.map(|real| op.stored_bounds(Some(real))).transpose()?;
+    Ok(tvec![op.clamp(y, clamp)])
+}
+
+pub(super) fn pack(op: &mut Operator) -> Wires {
+    let axis = op.raw.builtin_options_as_pack_options().map_or(0, |options| options.axis()).into();
+    let parts = requantized_inputs(op)?;
+    Ok(tvec![op.add(Stack { axis }, &parts)])
+}
+
+pub(super) fn unpack(op: &mut Operator) -> Wires {
+    let axis = op.raw.builtin_options_as_unpack_options().map_or(0, |options| options.axis()).into();
+    op.direct(Unstack { axis, parts: op.output_count() })
+}
+
+/// What a real zero is stored as, or nothing where that is plain zero.
+fn zero(op: &mut Operator) -> Result<Wire> {
+    let result = op.result(0)?;
+    let Some(affine) = result.affine() else { return Ok(Wire::ABSENT) };
+    let zero = with_type!(result.dtype, T in [u8, i8, i16] => Tensor::scalar(T::from_i64(affine.zero_point.into())));
+    Ok(op.constant(zero))
+}
+
+pub(super) fn pad(op: &mut Operator) -> Wires {
+    let inputs = [op.input(0)?, op.input(1)?, if op.has(2) { op.input(2)? } else { zero(op)? }];
+    Ok(tvec![op.add(Pad::Constant, &inputs)])
+}
+
+pub(super) fn mirror_pad(op: &mut Operator) -> Wires {
+    match required(op.raw.builtin_options_as_mirror_pad_options())?.mode() {
+        MirrorPadMode::REFLECT => op.direct(Pad::Reflect),
+        MirrorPadMode::SYMMETRIC => op.direct(Pad::Symmetric),
+        other => bail!(Unsupported, "the mode {other:?}"),
+    }
+}
+
+pub(super) fn space_to_batch(op: &mut Operator) -> Wires {
+    let inputs = [op.input(0)?, op.input(1)?, op.input(2)?, zero(op)?];
+    Ok(tvec![op.add(SpaceToBatch, &inputs)])
+}
+
+pub(super) fn space_to_depth(op: &mut Operator) -> Wires {
+    op.direct(SpaceToDepth(size(required(op.raw.builtin_options_as_space_to_depth_options())?.block_size())?))
+}
+
+pub(super) fn depth_to_space(op: &mut Operator) -> Wires {
+    op.direct(DepthToSpace(size(required(op.raw.builtin_options_as_depth_to_space_options())?.block_size())?))
+}
+
+pub(super) fn strided_slice(op: &mut Operator) -> Wires {
+    const OFFSET: usize = 5;
+    let Some(options) = op.raw.builtin_options_as_strided_slice_options() else {
+        return op.direct(StridedSlice::default());
+    };
+    op.direct(StridedSlice {
+        begin_mask: options.begin_mask().into(),
+        end_mask: options.end_mask().into(),
+        ellipsis_mask: options.ellipsis_mask().into(),
+        new_axis_mask: options.new_axis_mask().into(),
+        shrink_mask: options.shrink_axis_mask().into(),
+        end_is_offset: Table::from(options._tab).scalar::<u8>(OFFSET)? != 0,
+    })
+}
+
+pub(super) fn gather(op: &mut Operator) -> Wires {
+    let options = op.raw.builtin_options_as_gather_options();
+    let (axis, batch_axes) = options.map_or((0, 0), |options| (options.axis(), options.batch_dims()));
+    let inputs = [op.input(0)?, op.input(1)?, op.integer(axis.into())];
+    Ok(tvec![op.add(Gather { batch_axes: batch_axes.into() }, &inputs)])
+}
+
+/// An 8-bit table may give floats. Only the rows that are picked are dequantised.
+pub(super) fn embedding_lookup(op: &mut Operator) -> Wires {
+    let (picks, first_axis, table) = (op.input(0)?, op.integer(0), op.spec(1)?.clone());
+    let pick = |op: &mut Operator, from: Wire| op.add(Gather { batch_axes: 0 }, &[from, picks, first_axis]);
+    let stored = op.input(1)?;
+    let rows = pick(op, stored);
+    let Some(quantization) = table.real_values().filter(|_| op.result(0).is_ok_and(|result| result.dtype.is_float()))
+    else {
+        return Ok(tvec![rows]);
+    };
+    // These tables are symmetric, and signed even where the file calls them uint8.
+    let rows = op.add(Bitcast(crate::DType::I8), &[rows]);
+    let rows = op.add(Cast(crate::DType::F32), &[rows]);
+    let shape: Vec<i64> = (0..table.shape.len()).map(|axis| if axis == 0 { -1 } else { 1 }).collect();
+    let scales = op.constant(Tensor::vector(&quantization.scales));
+    let scales = if quantization.scales.len() > 1 { pick(op, scales) } else { scales };
+    let scales = op.reshape(scales, &shape);
+    Ok(tvec![op.binary(Binary::Mul, rows, scales)])
+}
+
+pub(super) fn one_hot(op: &mut Operator) -> Wires {
+    op.direct(OneHot { axis: op.raw.builtin_options_as_one_hot_options().map_or(0, |options| options.axis()).into() })
+}
+
+pub(super) fn reverse_sequence(op: &mut Operator) -> Wires {
+    let options = required(op.raw.builtin_options_as_reverse_sequence_options())?;
+    op.direct(ReverseSequence { time_axis: options.seq_dim().into(), batch_axis: options.batch_dim().into() })
+}
+
+/// Version 4 gives no scores.
+pub(super) fn suppress(op: &mut Operator, with_scores: bool) -> Wires {
+    let inputs = op.all_inputs()?;
+    let mut results = op.add_many(NonMaxSuppression { padded: true, strict: true, from_overlaps: false }, &inputs, 3);
+    if !with_scores {
+        results.remove(1);
+    }
+    Ok(results)
+}

@@ -1,0 +1,55 @@
+//! A bounds-checked reader for the flatbuffer tables and fields that tract's schema lacks.
+
+use bytemuck::Pod;
+
+use crate::error::{Result, error};
+
+/// Fields go by their position in the schema, where a union takes two: its tag, then its value.
+#[derive(Clone, Copy)]
+pub(crate) struct Table<'a> {
+    bytes: &'a [u8],
+    start: usize,
+}
+
+impl<'a> From<flatbuffers::Table<'a>> for Table<'a> {
+    fn from(table: flatbuffers::Table<'a>) -> Self {
+        Self { bytes: table.buf(), start: table.loc() }
+    }
+}
+
+fn slice(bytes: &[u8], start: usize, len: usize) -> Result<&[u8]> {
+    let found = bytes.get(start..).and_then(|rest| rest.get(..len));
+    found.ok_or_else(|| error!(BadModel, "the file is corrupt: {len} bytes at offset {start} lie outside it"))
+}
+
+fn read<T: Pod>(bytes: &[u8], start: usize) -> Result<T> {
+    slice(bytes, start, size_of::<T>()).map(bytemuck::pod_read_unaligned)
+}
+
+impl<'a> Table<'a> {
+    fn locate(&self, field: usize) -> Result<Option<usize>> {
+        let directory = self.start.wrapping_add_signed(-(read::<i32>(self.bytes, self.start)? as isize));
+        let entry = 4 + 2 * field;
+        if entry >= read::<u16>(self.bytes, directory)?.into() {
+            return Ok(None);
+        }
+        let offset = usize::from(read::<u16>(self.bytes, directory + entry)?);
+        Ok((offset > 0).then_some(self.start + offset))
+    }
+
+    pub fn has(&self, field: usize) -> Result<bool> {
+        Ok(self.locate(field)?.is_some())
+    }
+
+    /// Zero if absent.
+    pub fn scalar<T: Pod>(&self, field: usize) -> Result<T> {
+        self.locate(field)?.map_or(Ok(T::zeroed()), |at| read(self.bytes, at))
+    }
+
+    /// Data that is stored after the flatbuffer, as large models do, given the fields of its offset and its size.
+    pub fn trailing(&self, offset: usize, size: usize) -> Result<Option<&'a [u8]>> {
+        let [offset, size] = [self.scalar::<u64>(offset)?, self.scalar(size)?].map(|value| value as usize);
+        // The converter writes 1 as a placeholder.
+        (offset > 1).then(|| slice(self.bytes, offset, size)).transpose()
+    }
+}

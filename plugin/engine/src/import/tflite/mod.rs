@@ -1,0 +1,172 @@
+//! TensorFlow Lite files.
+
+mod arrays;
+mod constants;
+mod control;
+mod custom;
+pub(crate) mod flat;
+mod layers;
+mod math;
+mod names;
+mod operator;
+mod recurrent;
+mod registry;
+mod sparse;
+mod spec;
+mod subgraph;
+
+use std::collections::HashMap;
+
+pub(super) use registry::operators;
+use tract_tflite::tflite as schema;
+
+use super::{Imported, Interface, Job, Role, Source, TensorId, unknown_tensor};
+use crate::budget::Reservation;
+use crate::error::{Result, ensure, error};
+use crate::info::{Signature, TensorInfo};
+use crate::tensor::{Arena, DType, Tensor};
+
+pub(crate) struct LiteFile {
+    file: Tensor,
+    interface: Interface,
+    /// Of the main subgraph, which is the one that runs.
+    tensors: Vec<TensorInfo>,
+    feeds: HashMap<String, usize>,
+    fetches: HashMap<String, usize>,
+    _memory: Reservation,
+}
+
+fn verified(file: &[u8]) -> Result<schema::Model<'_>> {
+    let model = schema::root_as_model(file).map_err(|cause| {
+        let cause = cause.to_string();
+        error!(
+            BadModel,
+            "the TensorFlow Lite file is truncated or corrupt: {}",
+            cause.lines().next().unwrap_or_default()
+        )
+    })?;
+    ensure!(model.version() == 3, BadModel, "the file has schema version {}, and only 3 is in use", model.version());
+    Ok(model)
+}
+
+/// An element of one of the file's tables, by an index that the file gave.
+fn entry<'a, T: flatbuffers::Follow<'a> + 'a>(
+    table: Option<flatbuffers::Vector<'a, T>>,
+    index: impl Into<i64>,
+    what: &str,
+) -> Result<T::Inner> {
+    let (table, index) = (table.unwrap_or_default(), index.into());
+    let found = usize::try_from(index).ok().filter(|&at| at < table.len()).map(|at| table.get(at));
+    found.ok_or_else(|| error!(BadModel, "the file is corrupt: it refers to {what} {index}, but has {}", table.len()))
+}
+
+pub(crate) fn open(file: Tensor, arena: &Arena) -> Result<LiteFile> {
+    let (model, mut memory) = (verified(file.bytes())?, arena.reserve(0)?);
+    let main = entry(model.subgraphs(), 0, "subgraph")?;
+    let mut tensors = Vec::new();
+    for tensor in main.tensors().unwrap_or_default() {
+        memory.grow(spec::footprint(tensor))?;
+        tensors.push(spec::describe(tensor));
+    }
+    let check = |index: i64| entry(main.tensors(), index, "tensor").map(|_| index as usize);
+    let listed = |list: Option<flatbuffers::Vector<i32>>| {
+        list.iter().flatten().map(|at| check(at.into())).collect::<Result<Vec<_>>>()
+    };
+    let (inputs, outputs) = (listed(main.inputs())?, listed(main.outputs())?);
+    for &at in &inputs {
+        tensors[at].shape = spec::default_shape(entry(main.tensors(), at as i64, "tensor")?);
+    }
+    let feeds = unique_names(&mut tensors, &inputs, &mut memory)?;
+    let mut fetches = unique_names(&mut tensors, &outputs, &mut memory)?;
+    let (mut interface, mut feeds) = (Interface { file_bytes: file.len(), ..Interface::default() }, feeds);
+
+    // Only the main subgraph runs, so only its signatures are offered.
+    for signature in model.signature_defs().iter().flatten().filter(|signature| signature.subgraph_index() == 0) {
+        let mut aliases = |list: Option<flatbuffers::Vector<_>>, names: &mut HashMap<String, usize>| {
+            let pair = |entry: schema::TensorMap| {
+                let (alias, at) = (entry.name().unwrap_or_default(), check(entry.tensor_index().into())?);
+                memory.grow(2 * alias.len() + tensors[at].name.len() + size_of::<TensorInfo>())?;
+                names.entry(alias.into()).or_insert(at);
+                Ok((alias.to_owned(), tensors[at].name.clone()))
+            };
+            list.iter()
+                .flat_map(flatbuffers::Vector::<flatbuffers::ForwardsUOffset<schema::TensorMap>>::iter)
+                .map(pair)
+                .collect::<Result<Vec<_>>>()
+        };
+        let (inputs, outputs) = (aliases(signature.inputs(), &mut feeds)?, aliases(signature.outputs(), &mut fetches)?);
+        let key = signature.signature_key().unwrap_or_default();
+        memory.grow(key.len() + size_of::<Signature>())?;
+        interface.signatures.push(Signature { key: key.into(), inputs, outputs });
+    }
+    for (at, tensor) in tensors.iter().enumerate() {
+        fetches.entry(tensor.name.clone()).or_insert(at);
+    }
+    let sides = [
+        (&inputs, &mut interface.inputs, &mut interface.input_ids),
+        (&outputs, &mut interface.outputs, &mut interface.output_ids),
+    ];
+    for (indices, infos, ids) in sides {
+        infos.extend(indices.iter().map(|&at| tensors[at].clone()));
+        ids.extend(indices.iter().map(|&item| TensorId { item, output: 0 }));
+    }
+    for operator in model.subgraphs().iter().flatten().flat_map(|subgraph| subgraph.operators().unwrap_or_default()) {
+        let name = names::of(entry(model.operator_codes(), operator.opcode_index(), "operator code")?);
+        *interface.operators.entry(name.into()).or_default() += 1;
+    }
+    interface.unsupported = interface.operators.keys().filter(|name| registry::find(name).is_none()).cloned().collect();
+    Ok(LiteFile { file: file.clone(), interface, tensors, feeds, fetches, _memory: memory })
+}
+
+/// Inputs or outputs by name. One whose name is taken gets its index as a suffix, so that it can be reached too.
+fn unique_names(
+    tensors: &mut [TensorInfo],
+    listed: &[usize],
+    memory: &mut Reservation,
+) -> Result<HashMap<String, usize>> {
+    let mut names = HashMap::new();
+    for &at in listed {
+        let TensorInfo { name, shape, quantization, .. } = &mut tensors[at];
+        let numbers = shape.as_ref().map_or(0, Vec::len) + quantization.as_ref().map_or(0, |known| known.scales.len());
+        memory.grow(size_of::<TensorInfo>() + 2 * name.len() + 16 * numbers)?;
+        if names.get(name).is_some_and(|&other| other != at) {
+            name.push_str(&format!("#{at}"));
+        }
+        names.insert(name.clone(), at);
+    }
+    Ok(names)
+}
+
+impl Source for LiteFile {
+    fn interface(&self) -> &Interface {
+        &self.interface
+    }
+
+    fn file(&self) -> Option<&[u8]> {
+        Some(self.file.bytes())
+    }
+
+    fn find(&self, name: &str, role: Role) -> Result<TensorId> {
+        let (names, what, offered) = match role {
+            Role::Feed => (&self.feeds, "input", &self.interface.inputs),
+            Role::Fetch => (&self.fetches, "output", &self.interface.outputs),
+        };
+        let found = names.get(name).map(|&item| TensorId { item, output: 0 });
+        found.ok_or_else(|| unknown_tensor(name, what, offered.iter().map(|tensor| tensor.name.as_str())))
+    }
+
+    fn describe(&self, id: TensorId) -> TensorInfo {
+        self.tensors[id.item].clone()
+    }
+
+    fn dtype(&self, id: TensorId) -> Option<DType> {
+        self.tensors[id.item].dtype
+    }
+
+    fn import(&self, job: &Job, feeds: &[TensorId], fetches: &[TensorId]) -> Result<Imported> {
+        let importer = subgraph::Importer::new(job, &self.file, verified(self.file.bytes())?);
+        let indices = |ids: &[TensorId]| ids.iter().map(|id| id.item as i32).collect::<Vec<_>>();
+        let graph = importer.import(0, Some([indices(feeds), indices(fetches)]))?;
+        Ok(Imported { graph, variables: importer.into_variables() })
+    }
+}

@@ -1,0 +1,103 @@
+//! Expands weights that are stored in TensorFlow Lite's sparse format.
+//!
+//! The tensor is cut into blocks, which adds an axis for each blocked one. The axes are walked in a given order, and
+//! each is either dense or lists, for each position of the axes before it, the indices that are present.
+
+use super::schema::{DimensionMetadata, DimensionType, SparsityParameters};
+use crate::error::{Result, ensure, error};
+use crate::tensor::{Arena, Layout, MOST_AXES, Tensor, size};
+
+struct Level {
+    len: usize,
+    /// In the dense tensor, in elements.
+    stride: usize,
+    /// Where each run of indices starts, and the indices.
+    sparse: Option<(Vec<usize>, Vec<usize>)>,
+}
+
+macro_rules! numbers {
+    ($int32:expr, $uint16:expr, $uint8:expr) => {{
+        let wide = $int32.and_then(|list| list.values()).into_iter().flatten().map(|value| value as usize);
+        let narrow = $uint16.and_then(|list| list.values()).into_iter().flatten().map(usize::from);
+        wide.chain(narrow).chain($uint8.and_then(|list| list.values()).into_iter().flatten().map(usize::from)).collect()
+    }};
+}
+
+fn lists(axis: DimensionMetadata) -> (Vec<usize>, Vec<usize>) {
+    (
+        numbers!(
+            axis.array_segments_as_int_32_vector(),
+            axis.array_segments_as_uint_16_vector(),
+            axis.array_segments_as_uint_8_vector()
+        ),
+        numbers!(
+            axis.array_indices_as_int_32_vector(),
+            axis.array_indices_as_uint_16_vector(),
+            axis.array_indices_as_uint_8_vector()
+        ),
+    )
+}
+
+fn corrupt() -> crate::Error {
+    error!(BadModel, "the indices of a sparse tensor are corrupt")
+}
+
+pub(super) fn densify(arena: &Arena, values: &Tensor, shape: &[usize], sparsity: SparsityParameters) -> Result<Tensor> {
+    let (order, blocked) = (sparsity.traversal_order().unwrap_or_default(), sparsity.block_map().unwrap_or_default());
+    let metadata = sparsity.dim_metadata().unwrap_or_default();
+    let consistent = order.len() == shape.len() + blocked.len() && metadata.len() == order.len();
+    ensure!(
+        consistent && order.len() <= MOST_AXES,
+        BadModel,
+        "a sparse tensor of shape {shape:?} lists {} axes",
+        order.len()
+    );
+    let mut dense = arena.zeros(values.dtype(), shape)?;
+
+    let strides = Layout::dense(shape).strides;
+    let mut axes: Vec<[usize; 2]> = shape.iter().zip(strides).map(|(&len, stride)| [len, stride as usize]).collect();
+    for axis in blocked {
+        let level = order.iter().position(|listed| listed as usize == axes.len()).ok_or_else(corrupt)?;
+        let side = size(metadata.get(level).dense_size())?;
+        let divisible = |&&mut [len, _]: &&mut [usize; 2]| side > 0 && len % side == 0;
+        let outer = axes[..shape.len()].get_mut(axis as usize).filter(divisible).ok_or_else(corrupt)?;
+        let [len, stride] = *outer;
+        *outer = [len / side, stride * side];
+        axes.push([side, stride]);
+    }
+    let mut axes: Vec<_> = axes.into_iter().map(Some).collect();
+    let levels = order.iter().zip(metadata).map(|(axis, metadata)| {
+        let [len, stride] = axes.get_mut(axis as usize).and_then(Option::take).ok_or_else(corrupt)?;
+        Ok(Level { len, stride, sparse: (metadata.format() != DimensionType::DENSE).then(|| lists(metadata)) })
+    });
+    let (levels, width) = (levels.collect::<Result<Vec<_>>>()?, values.dtype().size());
+    if !dense.is_empty() {
+        let target = dense.bytes_mut()?;
+        expand(&levels, 0, 0, &mut |stored, place| {
+            target[place * width..][..width].copy_from_slice(values.bytes().get(stored * width..(stored + 1) * width)?);
+            Some(())
+        })
+        .ok_or_else(corrupt)?;
+    }
+    Ok(dense)
+}
+
+/// Calls `store` with each value's position among the stored ones, and in the dense tensor.
+fn expand(
+    levels: &[Level],
+    stored: usize,
+    place: usize,
+    store: &mut dyn FnMut(usize, usize) -> Option<()>,
+) -> Option<()> {
+    let Some((level, rest)) = levels.split_first() else { return store(stored, place) };
+    let Some((starts, indices)) = &level.sparse else {
+        return (0..level.len)
+            .try_for_each(|at| expand(rest, stored * level.len + at, place + at * level.stride, store));
+    };
+    let run = *starts.get(stored)?..*starts.get(stored + 1)?;
+    // No run is longer than its axis, which keeps the work within the size of the dense tensor.
+    Some(run).filter(|run| run.len() <= level.len)?.try_for_each(|stored| {
+        let at = indices.get(stored).filter(|&&at| at < level.len)?;
+        expand(rest, stored, place + at * level.stride, store)
+    })
+}

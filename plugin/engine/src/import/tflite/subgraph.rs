@@ -1,0 +1,150 @@
+//! Walks a subgraph's operators in order, and keeps track of the wire that each tensor is on.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::operator::Operator;
+use super::spec::{self, Spec};
+use super::{constants, entry, names, registry, schema};
+use crate::error::{Error, ErrorKind, Result, ensure, error};
+use crate::graph::{Builder, Graph, Origin, Wire};
+use crate::import::Job;
+use crate::ops::{ReadVariable, Refused};
+use crate::tensor::{TVec, Tensor};
+
+/// What a piece of state belongs to.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) enum Variable<'a> {
+    /// A subgraph and one of its tensors.
+    Tensor(i32, i32),
+    /// A container and a name.
+    Resource(&'a str, &'a str),
+    /// Whether this subgraph has run.
+    Initialized(i32),
+}
+
+pub(super) struct Importer<'a> {
+    pub job: &'a Job<'a>,
+    file: &'a Tensor,
+    model: schema::Model<'a>,
+    handles: RefCell<HashMap<Variable<'a>, usize>>,
+    variables: RefCell<Vec<Option<Tensor>>>,
+}
+
+impl<'a> Importer<'a> {
+    pub fn new(job: &'a Job<'a>, file: &'a Tensor, model: schema::Model<'a>) -> Self {
+        Self { job, file, model, handles: RefCell::default(), variables: RefCell::default() }
+    }
+
+    pub fn into_variables(self) -> Vec<Option<Tensor>> {
+        self.variables.into_inner()
+    }
+
+    /// A subgraph, from and to its own inputs and outputs, or the given tensors.
+    pub fn import(&self, index: i32, ends: Option<[Vec<i32>; 2]>) -> Result<Graph> {
+        let subgraph = entry(self.model.subgraphs(), index, "subgraph")?;
+        let [inputs, outputs] =
+            ends.unwrap_or_else(|| [subgraph.inputs(), subgraph.outputs()].map(|list| list.iter().flatten().collect()));
+        self.job.count_node(inputs.len() + outputs.len())?;
+        let mut scope = Scope { importer: self, index, subgraph, builder: Builder::default(), wires: HashMap::new() };
+        for tensor in inputs {
+            let wire = scope.builder.input();
+            scope.wires.insert(tensor, wire);
+        }
+        for operator in subgraph.operators().unwrap_or_default() {
+            scope.add_operator(operator)?;
+        }
+        let outputs = outputs.into_iter().map(|tensor| scope.read(tensor)).collect::<Result<_>>()?;
+        Ok(scope.builder.finish(outputs))
+    }
+}
+
+pub(super) struct Scope<'i, 'a> {
+    pub importer: &'i Importer<'a>,
+    index: i32,
+    subgraph: schema::SubGraph<'a>,
+    pub builder: Builder,
+    wires: HashMap<i32, Wire>,
+}
+
+impl<'a> Scope<'_, 'a> {
+    fn tensor(&self, index: i32) -> Result<schema::Tensor<'a>> {
+        entry(self.subgraph.tensors(), index, "tensor")
+    }
+
+    pub fn spec(&self, index: i32) -> Result<Spec> {
+        Spec::of(self.tensor(index)?)
+    }
+
+    pub fn handle(&mut self, variable: Variable<'a>, initial: impl FnOnce() -> Result<Option<Tensor>>) -> Result<Wire> {
+        let (mut handles, mut variables) = (self.importer.handles.borrow_mut(), self.importer.variables.borrow_mut());
+        let handle = *handles.entry(variable).or_insert(variables.len());
+        if handle == variables.len() {
+            variables.push(initial()?);
+        }
+        Ok(self.builder.integer(handle as i64))
+    }
+
+    /// The handle of a tensor that keeps its value from run to run.
+    pub fn state(&mut self, index: i32) -> Result<Wire> {
+        let (tensor, arena) = (self.tensor(index)?, self.importer.job.arena);
+        ensure!(
+            tensor.is_variable(),
+            "tensor {:?} holds state, but is not a variable",
+            tensor.name().unwrap_or_default()
+        );
+        self.handle(Variable::Tensor(self.index, index), || {
+            constants::initial_state(arena, &Spec::of(tensor)?).map(Some)
+        })
+    }
+
+    pub fn read(&mut self, index: i32) -> Result<Wire> {
+        if let Some(&wire) = self.wires.get(&index) {
+            return Ok(wire);
+        }
+        let (tensor, Importer { job, file, model, .. }) = (self.tensor(index)?, self.importer);
+        if tensor.is_variable() {
+            let handle = self.state(index)?;
+            return Ok(self.builder.add(ReadVariable, &[handle]));
+        }
+        let value = constants::read(job.arena, file, *model, tensor)?;
+        let name = tensor.name().unwrap_or_default();
+        let wire =
+            self.builder.constant(value.ok_or_else(|| error!("tensor {name:?} is read before anything writes it"))?);
+        self.wires.insert(index, wire);
+        Ok(wire)
+    }
+
+    fn add_operator(&mut self, raw: schema::Operator<'a>) -> Result<()> {
+        let Importer { job, model, .. } = self.importer;
+        let kind = names::of(entry(model.operator_codes(), raw.opcode_index(), "operator code")?);
+        let [inputs, outputs] = [raw.inputs(), raw.outputs()].map(Option::unwrap_or_default);
+        job.count_node(inputs.len() + outputs.len())?;
+        for index in inputs.iter().chain(outputs).filter(|&index| index != -1) {
+            job.charge(spec::footprint(self.tensor(index)?))?;
+        }
+        let name = outputs.iter().next().and_then(|first| self.tensor(first).ok()?.name()).unwrap_or_default();
+        self.builder.origin = Arc::new(Origin { name: name.into(), operator: kind.to_string() });
+        let results = match self.translate(&kind, raw) {
+            Ok(results) => results,
+            // The rest is still read, so that one message can list all that is unsupported.
+            Err(reason) if reason.kind() == ErrorKind::Unsupported => {
+                self.builder.add_many(Refused { reason, has_effects: true }, &[], outputs.len())
+            }
+            Err(error) => return Err(error.within(&self.builder.origin)),
+        };
+        ensure!(results.len() >= outputs.len(), "{} cannot have {} outputs", self.builder.origin, outputs.len());
+        self.wires.extend(outputs.iter().zip(results));
+        Ok(())
+    }
+
+    fn translate(&mut self, kind: &str, raw: schema::Operator<'a>) -> Result<TVec<Wire>> {
+        let import =
+            registry::find(kind).ok_or_else(|| Error::new(ErrorKind::Unsupported, names::explain_unsupported(kind)))?;
+        Operator::new(self, raw).and_then(|mut operator| import(&mut operator)).map_err(|error| match error.kind() {
+            ErrorKind::Unsupported => error!(Unsupported, "{kind} with {error}"),
+            _ => error,
+        })
+    }
+}

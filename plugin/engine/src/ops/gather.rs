@@ -1,0 +1,126 @@
+//! Reading elements by index. These read constants such as embedding tables in place, and check every index.
+
+use super::prelude::*;
+
+/// `(x, indices, axis)`. The first `batch_axes` axes of `x` and `indices` go together.
+pub(crate) struct Gather {
+    pub batch_axes: i64,
+}
+
+impl Op for Gather {
+    fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
+        let [x, picks, along] = inputs.first()?;
+        let along = axis(along.integer()?, x.rank())?;
+        let batch_axes = if self.batch_axes < 0 { self.batch_axes + picks.rank() as i64 } else { self.batch_axes };
+        let (batch, per_item) = picks.shape().split_at(index(batch_axes, along.min(picks.rank()) + 1)?);
+        ensure!(x.shape().starts_with(batch), "the first {batch_axes} axes of the tensor and its indices differ");
+        let shape = joined(&[&x.shape()[..along], per_item, &x.shape()[along + 1..]]);
+        let mut y = cx.arena.alloc(x.dtype(), &shape)?;
+        if y.is_empty() {
+            return one(y);
+        }
+        let [outer, len, inner] = x.around(along);
+        let (count, blocks_per_item) = (volume(per_item)?, outer / volume(batch)?);
+        let run = inner * x.dtype().size();
+        let picks = picks.clone().reshape(&[volume(batch)?, count])?;
+        for (block, target) in y.bytes_mut()?.chunks_exact_mut(count * run).enumerate() {
+            let source = &x.bytes()[block * len * run..];
+            for (pick, target) in picks.row(block / blocks_per_item)?.integers()?.zip(target.chunks_exact_mut(run)) {
+                target.copy_from_slice(&source[index(pick, len)? * run..][..run]);
+            }
+        }
+        one(y)
+    }
+}
+
+/// `(x, indices)`. The last axis of `indices` holds coordinates in the first axes of `x`.
+pub(crate) struct GatherNd;
+
+impl Op for GatherNd {
+    fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
+        let [x, picks] = inputs.first()?;
+        let slices = Slices::new(x.shape(), picks)?;
+        let mut y = cx.arena.alloc(x.dtype(), &slices.shape)?;
+        let run = slices.len * x.dtype().size();
+        for (target, position) in y.bytes_mut()?.chunks_exact_mut(run.max(1)).zip(slices.positions()?) {
+            target.copy_from_slice(&x.bytes()[position? * run..][..run]);
+        }
+        one(y)
+    }
+}
+
+/// The slices of a tensor that a table of coordinates picks.
+pub(super) struct Slices<'a> {
+    indexed: &'a [usize],
+    picks: &'a Tensor,
+    /// Of all the slices together.
+    pub shape: Shape,
+    /// Elements in each.
+    pub len: usize,
+}
+
+impl<'a> Slices<'a> {
+    pub fn new(shape: &'a [usize], picks: &'a Tensor) -> Result<Self> {
+        let Some((indexed, slice)) = shape.split_at_checked(picks.depth()?) else {
+            bail!("{picks:?} holds more coordinates than shape {shape:?} has axes");
+        };
+        let shape = joined(&[&picks.shape()[..picks.rank() - 1], slice]);
+        Ok(Self { indexed, picks, shape, len: slice.iter().product() })
+    }
+
+    /// Where each slice lies, counted in slices.
+    pub fn positions(&self) -> Result<impl Iterator<Item = Result<usize>>> {
+        let mut coordinates = self.picks.integers()?;
+        let count: usize = self.picks.shape()[..self.picks.rank() - 1].iter().product();
+        Ok((0..count).map(move |_| {
+            let mut axes = self.indexed.iter().zip(&mut coordinates);
+            axes.try_fold(0, |position, (&len, at)| Ok(position * len + index(at, len)?))
+        }))
+    }
+}
+
+/// `(condition, a, b)`
+#[derive(Clone, Copy)]
+pub(crate) enum Select {
+    /// All three broadcast together.
+    Broadcast,
+    /// As above, but a vector of conditions goes with the first axis.
+    ByRow,
+}
+
+impl Op for Select {
+    fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
+        let [condition, a, b] = inputs.first()?;
+        condition.expect_type(DType::Bool)?;
+        let mut conditions = Shape::from(condition.shape());
+        if let (Self::ByRow, 1, 2..) = (self, condition.rank(), a.rank()) {
+            conditions.resize(a.rank(), 1);
+        }
+        let shape = broadcast(&conditions, &broadcast(a.shape(), b.shape())?)?;
+        let mut y = cx.arena.unshare(super::generate::broadcast_to(cx, b, &shape)?)?;
+        a.expect_type(b.dtype())?;
+        let walk = Walk::new(&Layout::broadcast(&conditions, &shape)?, &Layout::broadcast(a.shape(), &shape)?);
+        let overwrite = match a.dtype().size() {
+            1 => overwrite::<u8>,
+            2 => overwrite::<u16>,
+            4 => overwrite::<u32>,
+            _ => overwrite::<u64>,
+        };
+        overwrite(&walk, condition.bytes(), a.bytes(), y.bytes_mut()?);
+        one(y)
+    }
+}
+
+fn overwrite<T: Element>(walk: &Walk, condition: &[u8], source: &[u8], target: &mut [u8]) {
+    let source: &[T] = bytemuck::cast_slice(source);
+    let mut runs = bytemuck::cast_slice_mut::<u8, T>(target).chunks_exact_mut(walk.run.len.max(1));
+    walk.blocks(&mut |block| {
+        for (row, run) in (0..walk.rows.len).zip(&mut runs) {
+            let start = walk.rows.at(block, row);
+            for (turn, y) in run.iter_mut().enumerate() {
+                let [flag, from] = walk.run.at(start, turn);
+                *y = if condition[flag] != 0 { source[from] } else { *y };
+            }
+        }
+    });
+}

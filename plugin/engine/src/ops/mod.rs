@@ -1,0 +1,56 @@
+//! The vocabulary of the graph. Each operator's meaning is written here once, for every format.
+//!
+//! An operator's doc starts with its inputs, such as `(x, axis, lengths?)`, where `?` marks an optional one.
+
+mod axes;
+mod binary;
+mod cast;
+mod concat;
+mod control;
+mod conv;
+mod detection;
+mod diagonal;
+mod gather;
+mod generate;
+mod list;
+mod matmul;
+mod normalize;
+mod op;
+mod pad;
+mod permute;
+mod pool;
+mod quantize;
+mod recurrent;
+mod reduce;
+mod resize;
+mod scatter;
+mod search;
+mod shape;
+mod slice;
+mod spectral;
+mod suppression;
+pub(crate) mod tract;
+mod unary;
+mod unpool;
+mod variable;
+mod volumetric;
+mod window;
+
+pub(crate) use self::{
+    binary::*, cast::*, concat::*, control::*, conv::*, detection::*, diagonal::*, gather::*, generate::*, list::*,
+    matmul::*, normalize::*, op::*, pad::*, permute::*, pool::*, quantize::*, recurrent::*, reduce::*, resize::*,
+    scatter::*, search::*, shape::*, slice::*, spectral::*, suppression::*, unary::*, unpool::*, variable::*,
+    volumetric::*, window::*,
+};
+pub(crate) use wasmedge_tract_kernels::{Order, Quantization as Affine};
+
+mod prelude {
+    pub(super) use wasmedge_tract_kernels as kernels;
+
+    pub(super) use super::axes::*;
+    pub(super) use super::op::{Inputs, Op, Outputs, one};
+    pub(super) use crate::error::{Error, Result, bail, ensure, error};
+    pub(super) use crate::executor::Context;
+    pub(super) use crate::graph::Value;
+    pub(super) use crate::tensor::{DType, Element, Layout, Shape, TVec, Tensor, Walk, size, tvec, volume, with_type};
+}

@@ -1,0 +1,86 @@
+//! Padding.
+
+use super::generate::filled_with;
+use super::prelude::*;
+
+/// `(x, paddings, value?)`
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Pad {
+    Constant,
+    /// Mirrors the inside, leaving the edge out.
+    Reflect,
+    /// Mirrors the inside, edge included.
+    Symmetric,
+}
+
+impl Op for Pad {
+    fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
+        let [x, paddings] = inputs.first()?;
+        let margins = margins(paddings)?;
+        ensure!(margins.len() == x.rank(), "paddings {margins:?} do not suit {} axes", x.rank());
+        one(match self {
+            Self::Constant => pad(cx, x, &margins, inputs.optional(2))?,
+            Self::Reflect => mirror(cx, x, &margins, 1)?,
+            Self::Symmetric => mirror(cx, x, &margins, 0)?,
+        })
+    }
+}
+
+/// The elements before and after each axis.
+pub(crate) fn margins(paddings: &Tensor) -> Result<TVec<[usize; 2]>> {
+    paddings.list()?.chunks_exact(2).map(|pair| Ok([size(pair[0])?, size(pair[1])?])).collect()
+}
+
+pub(super) fn pad(cx: &Context, x: &Tensor, margins: &[[usize; 2]], value: Option<&Tensor>) -> Result<Tensor> {
+    let shape: Shape = x.shape().iter().zip(margins).map(|(len, [before, after])| before + len + after).collect();
+    if shape.as_slice() == x.shape() {
+        return Ok(x.clone());
+    }
+    let mut y = match value {
+        Some(value) => filled_with(cx, value, &shape)?,
+        None => cx.arena.zeros(x.dtype(), &shape)?,
+    };
+    let axes = x.shape().iter().zip(margins).enumerate();
+    let inside = axes.fold(Layout::dense(&shape), |view, (axis, (&len, margin))| view.narrow(axis, margin[0], len, 1));
+    Layout::dense(x.shape()).copy(x, &inside, &mut y)?;
+    Ok(y)
+}
+
+fn mirror(cx: &Context, x: &Tensor, margins: &[[usize; 2]], skipped: usize) -> Result<Tensor> {
+    let mut x = x.clone();
+    for (axis, &[before, after]) in margins.iter().enumerate().filter(|(_, margin)| **margin != [0, 0]) {
+        let len = x.shape()[axis];
+        ensure!(before.max(after) + skipped <= len, "margins of {before} and {after} cannot mirror a length of {len}");
+        let mut y = cx.arena.alloc(x.dtype(), &resized(x.shape(), axis, before + len + after))?;
+        let mut at = 0;
+        for (start, count, step) in
+            [((before + skipped).max(1) - 1, before, -1), (0, len, 1), (len - 1 - skipped, after, -1)]
+        {
+            let target = Layout::dense(y.shape()).narrow(axis, at, count, 1);
+            Layout::dense(x.shape()).narrow(axis, start, count, step).copy(&x, &target, &mut y)?;
+            at += count;
+        }
+        x = y;
+    }
+    Ok(x)
+}
+
+/// `(x, paddings?, crops?)`: pads the axes after the first with zeros, then crops them.
+pub(crate) struct PadSpatial;
+
+impl Op for PadSpatial {
+    fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
+        let x = inputs.get(0)?;
+        let (mut kept, mut added) = (Layout::dense(x.shape()), TVec::from_elem([0; 2], x.rank()));
+        let [paddings, crops] = [1, 2].map(|at| inputs.optional(at).map_or(Ok(TVec::new()), margins));
+        let (paddings, crops) = (paddings?, crops?);
+        for (axis, &len) in x.shape().iter().enumerate().skip(1) {
+            let [padding, crop] = [&paddings, &crops].map(|margins| margins.get(axis - 1).copied().unwrap_or_default());
+            let [before, after] = [0, 1].map(|side| crop[side].saturating_sub(padding[side]));
+            ensure!(before + after <= len, "crops of {crop:?} are more than the length {len}");
+            kept = kept.narrow(axis, before, len - before - after, 1);
+            added[axis] = [0, 1].map(|side| padding[side].saturating_sub(crop[side]));
+        }
+        one(pad(cx, &kept.read(&cx.arena, x)?, &added, None)?)
+    }
+}

@@ -1,0 +1,134 @@
+//! Resizing images, with TensorFlow's conventions for where a pixel lies.
+
+use kernels::Sample;
+
+use super::cast::cast;
+use super::pool::through_floats;
+use super::prelude::*;
+
+/// `(images, [height, width])`
+#[derive(Clone, Copy)]
+pub(crate) struct Resize {
+    pub nearest: bool,
+    pub align_corners: bool,
+    pub half_pixel_centers: bool,
+}
+
+impl Op for Resize {
+    fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
+        let [x, wanted] = inputs.first()?;
+        let ([_, height, width, _], wanted) = (x.dims()?, wanted.to_shape()?);
+        let [rows @ (1..), columns @ (1..)] = wanted[..] else { bail!("{wanted:?} is not a height and a width") };
+        ensure!(height > 0 && width > 0, "an empty image cannot be resized");
+        let _tables = cx.arena.reserve((rows + columns) * size_of::<Sample>())?;
+        let samples: Vec<Sample> = self.samples(height, rows).chain(self.samples(width, columns)).collect();
+        let (rows, columns) = samples.split_at(rows);
+        one(if self.nearest { nearest(cx, x, rows, columns)? } else { bilinear(cx, x, rows, columns)? })
+    }
+}
+
+impl Resize {
+    fn samples(self, from: usize, to: usize) -> impl Iterator<Item = Sample> {
+        let scale =
+            if self.align_corners && to > 1 { (from - 1) as f32 / (to - 1) as f32 } else { from as f32 / to as f32 };
+        let offset = if self.half_pixel_centers { 0.5 } else { 0.0 };
+        (0..to).map(move |at| {
+            let position = (at as f32 + offset) * scale;
+            match self.nearest {
+                true => between(if self.align_corners { position.round() } else { position.floor() }, from),
+                false => between(position - offset, from),
+            }
+        })
+    }
+}
+
+/// The two pixels around a position, within `len`.
+fn between(position: f32, len: usize) -> Sample {
+    let [low, high] = [position.floor(), position.ceil()].map(|at| (at as usize).min(len - 1));
+    Sample { low, high, weight: position - position.floor() }
+}
+
+fn bilinear(cx: &mut Context, x: &Tensor, rows: &[Sample], columns: &[Sample]) -> Result<Tensor> {
+    if !matches!(x.dtype(), DType::F32 | DType::U8 | DType::I8) {
+        return through_floats(cx, x, |cx, x| bilinear(cx, x, rows, columns));
+    }
+    let shape = x.dims()?;
+    let mut y = cx.arena.alloc(x.dtype(), &[shape[0], rows.len(), columns.len(), shape[3]])?;
+    with_type!(x.dtype(), T in [f32, u8, i8] => {
+        kernels::resize_bilinear::<T>(&mut cx.kernels, shape, rows, columns, x.as_slice()?, y.as_mut_slice()?)?;
+    });
+    Ok(y)
+}
+
+fn nearest(cx: &mut Context, x: &Tensor, rows: &[Sample], columns: &[Sample]) -> Result<Tensor> {
+    let [batch, height, width, channels] = x.dims()?;
+    let (mut y, pixel) =
+        (cx.arena.alloc(x.dtype(), &[batch, rows.len(), columns.len(), channels])?, channels * x.dtype().size());
+    for (at, line) in y.bytes_mut()?.chunks_exact_mut((columns.len() * pixel).max(1)).enumerate() {
+        let source = &x.bytes()[(at / rows.len() * height + rows[at % rows.len()].low) * width * pixel..];
+        for (target, column) in line.chunks_exact_mut(pixel).zip(columns) {
+            target.copy_from_slice(&source[column.low * pixel..][..pixel]);
+        }
+    }
+    Ok(y)
+}
+
+/// `(images, boxes, image of each box, [height, width])`. Boxes are in fractions of the image, corners aligned.
+pub(crate) struct CropAndResize {
+    pub nearest: bool,
+    /// For what lies outside the image.
+    pub fill: f32,
+}
+
+impl Op for CropAndResize {
+    fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
+        let [images, boxes, owners, wanted] = inputs.first()?;
+        let ([batch, height, width, channels], count, wanted) = (images.dims()?, owners.len(), wanted.to_shape()?);
+        let [rows @ (1..), columns @ (1..)] = wanted[..] else { bail!("{wanted:?} is not a height and a width") };
+        ensure!(height > 0 && width > 0 && boxes.len() == 4 * count, "each box needs four edges and an image");
+        owners.integers()?.try_for_each(|owner| index(owner, batch).map(drop))?;
+        let (images, mut y) =
+            (cast(cx, images, DType::F32)?, cx.arena.alloc(DType::F32, &[count, rows, columns, channels])?);
+        if y.is_empty() {
+            return one(y);
+        }
+        let (images, boxes, owners) = (images.as_slice::<f32>()?, boxes.as_slice::<f32>()?, owners.as_slice::<i32>()?);
+        let sample = |[start, end]: [f32; 2], at: usize, steps: usize, len: usize| {
+            let last = (len - 1) as f32;
+            let position = if steps > 1 {
+                start * last + at as f32 * ((end - start) * last / (steps - 1) as f32)
+            } else {
+                0.5 * (start + end) * last
+            };
+            (0.0..=last)
+                .contains(&position)
+                .then(|| between(if self.nearest { position.round() } else { position }, len))
+        };
+        cx.kernels.for_chunks(
+            y.as_mut_slice::<f32>()?,
+            columns * channels,
+            columns * (channels + 8) * 4,
+            |first, chunk| {
+                for (at, line) in (first..).zip(chunk.chunks_exact_mut(columns * channels)) {
+                    let (edges, image) =
+                        (&boxes[at / rows * 4..], &images[owners[at / rows] as usize * height * width * channels..]);
+                    let row = sample([edges[0], edges[2]], at % rows, rows, height);
+                    for (column, pixel) in line.chunks_exact_mut(channels).enumerate() {
+                        let Some((row, column)) = row.zip(sample([edges[1], edges[3]], column, columns, width)) else {
+                            pixel.fill(self.fill);
+                            continue;
+                        };
+                        let corner = |y: usize, x: usize| &image[(y * width + x) * channels..][..channels];
+                        let [above, below] =
+                            [row.low, row.high].map(|y| corner(y, column.low).iter().zip(corner(y, column.high)));
+                        for ((value, (a, b)), (c, d)) in pixel.iter_mut().zip(above).zip(below) {
+                            let (top, bottom) = (a + (b - a) * column.weight, c + (d - c) * column.weight);
+                            *value = top + (bottom - top) * row.weight;
+                        }
+                    }
+                }
+            },
+        )?;
+        one(y)
+    }
+}

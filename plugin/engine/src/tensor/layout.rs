@@ -1,0 +1,143 @@
+//! Strided views of a tensor. Slicing, transposing, reversing, tiling and padding are all one copy between two of them.
+
+use bytemuck::Pod;
+
+use super::{Arena, Shape, TVec, Tensor, volume};
+use crate::error::{Result, ensure};
+
+/// Where each element of a view lies in a tensor, counted in elements.
+#[derive(Clone, Debug)]
+pub(crate) struct Layout {
+    pub offset: isize,
+    pub shape: Shape,
+    pub strides: TVec<isize>,
+}
+
+impl Layout {
+    pub fn dense(shape: &[usize]) -> Self {
+        let mut strides = TVec::from_elem(1, shape.len());
+        for axis in (1..shape.len()).rev() {
+            strides[axis - 1] = strides[axis] * shape[axis] as isize;
+        }
+        Self { offset: 0, shape: shape.into(), strides }
+    }
+
+    /// Keeps `len` positions of an axis, from `start` in steps of `step`. The caller has checked that they exist.
+    pub fn narrow(mut self, axis: usize, start: usize, len: usize, step: isize) -> Self {
+        self.offset += self.strides[axis] * start as isize;
+        self.strides[axis] *= if len > 1 { step } else { 1 };
+        self.shape[axis] = len;
+        self
+    }
+
+    pub fn permute(&self, order: &[usize]) -> Self {
+        Self {
+            offset: self.offset,
+            shape: order.iter().map(|&axis| self.shape[axis]).collect(),
+            strides: order.iter().map(|&axis| self.strides[axis]).collect(),
+        }
+    }
+
+    /// A dense tensor of shape `from`, repeated to fill `to` by NumPy's rules.
+    pub fn broadcast(from: &[usize], to: &[usize]) -> Result<Self> {
+        let fits = from.len() <= to.len() && from.iter().rev().zip(to.iter().rev()).all(|(a, b)| a == b || *a == 1);
+        ensure!(fits, "shape {from:?} cannot be broadcast to {to:?}");
+        let mut strides = TVec::from_elem(0, to.len() - from.len());
+        strides.extend(Self::dense(from).strides.iter().zip(from).map(|(&step, &len)| if len == 1 { 0 } else { step }));
+        Ok(Self { offset: 0, shape: to.into(), strides })
+    }
+
+    /// The elements of this view as a tensor, which shares the source's memory if they lie side by side.
+    pub fn read(&self, arena: &Arena, source: &Tensor) -> Result<Tensor> {
+        let len = volume(&self.shape)?;
+        let target = Self::dense(&self.shape);
+        let Walk { outer, rows, run, .. } = Walk::new(self, &target);
+        if len > 0 && outer.is_empty() && rows.len == 1 && (run.steps[0] == 1 || len == 1) {
+            return source.part(self.offset as usize, &self.shape);
+        }
+        let mut result = arena.alloc(source.dtype(), &self.shape)?;
+        self.copy(source, &target, &mut result)?;
+        Ok(result)
+    }
+
+    /// Copies this view of `source` into the view `to` of `target`.
+    pub fn copy(&self, source: &Tensor, to: &Layout, target: &mut Tensor) -> Result<()> {
+        ensure!(source.dtype() == target.dtype(), WrongType, "expected {}, got {}", target.dtype(), source.dtype());
+        ensure!(self.shape == to.shape, "expected shape {:?}, got {:?}", to.shape, self.shape);
+        let copy = match source.dtype().size() {
+            1 => copy_elements::<u8>,
+            2 => copy_elements::<u16>,
+            4 => copy_elements::<u32>,
+            _ => copy_elements::<u64>,
+        };
+        copy(&Walk::new(self, to), source.bytes(), target.bytes_mut()?);
+        Ok(())
+    }
+}
+
+/// One loop of a [`Walk`]: how often it turns, and how far each of the two views moves per turn.
+#[derive(Clone, Copy)]
+pub(crate) struct Loop {
+    pub len: usize,
+    pub steps: [isize; 2],
+}
+
+impl Loop {
+    pub fn at(&self, base: [usize; 2], turn: usize) -> [usize; 2] {
+        [0, 1].map(|side| base[side].wrapping_add_signed(self.steps[side] * turn as isize))
+    }
+}
+
+/// The fewest nested loops that visit two views of one shape together, in row-major order.
+pub(crate) struct Walk {
+    base: [usize; 2],
+    outer: TVec<Loop>,
+    pub rows: Loop,
+    pub run: Loop,
+}
+
+impl Walk {
+    pub fn new(a: &Layout, b: &Layout) -> Self {
+        let mut loops = TVec::<Loop>::new();
+        for (axis, &len) in a.shape.iter().enumerate().filter(|(_, len)| **len != 1) {
+            let steps = [a.strides[axis], b.strides[axis]];
+            match loops.last_mut() {
+                Some(last) if last.steps == steps.map(|step| step * len as isize) => {
+                    *last = Loop { len: last.len * len, steps };
+                }
+                _ => loops.push(Loop { len, steps }),
+            }
+        }
+        let mut innermost = || loops.pop().unwrap_or(Loop { len: 1, steps: [0, 0] });
+        let (run, rows) = (innermost(), innermost());
+        Self { base: [a.offset as usize, b.offset as usize], outer: loops, rows, run }
+    }
+
+    /// Calls `visit` with the start, in both views, of each block of `rows` by `run` elements.
+    pub fn blocks(&self, visit: &mut dyn FnMut([usize; 2])) {
+        fn descend(loops: &[Loop], base: [usize; 2], visit: &mut dyn FnMut([usize; 2])) {
+            match loops.split_first() {
+                Some((first, rest)) => (0..first.len).for_each(|turn| descend(rest, first.at(base, turn), visit)),
+                None => visit(base),
+            }
+        }
+        if self.outer.iter().chain([&self.rows, &self.run]).all(|level| level.len > 0) {
+            descend(&self.outer, self.base, visit);
+        }
+    }
+}
+
+fn copy_elements<T: Pod>(walk: &Walk, source: &[u8], target: &mut [u8]) {
+    let (source, target): (&[T], &mut [T]) = (bytemuck::cast_slice(source), bytemuck::cast_slice_mut(target));
+    let Walk { rows, run, .. } = walk;
+    walk.blocks(&mut |block| {
+        for row in 0..rows.len {
+            let [from, to] = rows.at(block, row);
+            match run.steps {
+                [1, 1] => target[to..][..run.len].copy_from_slice(&source[from..][..run.len]),
+                [0, 1] => target[to..][..run.len].fill(source[from]),
+                _ => (0..run.len).map(|turn| run.at([from, to], turn)).for_each(|[from, to]| target[to] = source[from]),
+            }
+        }
+    });
+}

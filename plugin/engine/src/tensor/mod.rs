@@ -1,0 +1,220 @@
+//! Dense row-major tensors. They share memory, so a clone, a reshape or a contiguous slice copies nothing.
+
+mod arena;
+mod dtype;
+mod layout;
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+pub(crate) use arena::Arena;
+use arena::Buffer;
+pub(crate) use dtype::with_type;
+pub use dtype::{DType, Element};
+pub(crate) use layout::{Layout, Walk};
+pub(crate) use tract_core::prelude::{TVec, tvec};
+
+use crate::error::{Result, bail, ensure, error};
+
+pub(crate) type Shape = TVec<usize>;
+
+pub(crate) const MOST_AXES: usize = 32;
+const MOST_ELEMENTS: usize = 1 << 36;
+
+/// The number of elements of a shape. Where this succeeds, no product of any of its axes overflows either.
+pub(crate) fn volume(shape: &[usize]) -> Result<usize> {
+    ensure!(shape.len() <= MOST_AXES, Limit, "a tensor has {} axes, and the limit is {MOST_AXES}", shape.len());
+    let span = shape.iter().fold(1usize, |span, &len| span.saturating_mul(len.max(1)));
+    ensure!(span <= MOST_ELEMENTS, Limit, "shape {shape:?} passes the limit of {MOST_ELEMENTS} elements");
+    Ok(if shape.contains(&0) { 0 } else { span })
+}
+
+/// A size that a model or a guest gave as a signed number.
+pub(crate) fn size(value: impl Into<i64>) -> Result<usize> {
+    let value = value.into();
+    let size = usize::try_from(value).map_err(|_| error!("a size cannot be negative, got {value}"))?;
+    ensure!(size <= MOST_ELEMENTS, Limit, "size {value} passes the limit of {MOST_ELEMENTS} elements");
+    Ok(size)
+}
+
+#[derive(Clone)]
+pub struct Tensor {
+    dtype: DType,
+    shape: Shape,
+    buffer: Arc<Buffer>,
+    /// Starts at a multiple of the element size.
+    bytes: Range<usize>,
+}
+
+impl Tensor {
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.bytes.len() / self.dtype.size()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.bytes.is_empty()
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.buffer.bytes()[self.bytes.clone()]
+    }
+
+    pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
+        self.expect_type(T::DTYPE)?;
+        Ok(bytemuck::cast_slice(self.bytes()))
+    }
+
+    pub(crate) fn scalar<T: Element>(value: T) -> Self {
+        Self::small(T::DTYPE, &[], bytemuck::bytes_of(&value))
+    }
+
+    pub(crate) fn vector<T: Element>(values: &[T]) -> Self {
+        Self::small(T::DTYPE, &[values.len()], bytemuck::cast_slice(values))
+    }
+
+    pub(crate) fn flag(value: bool) -> Self {
+        Self::small(DType::Bool, &[], &[value.into()])
+    }
+
+    pub(crate) fn zero(dtype: DType) -> Self {
+        Self::small(dtype, &[], &[0; 8][..dtype.size()])
+    }
+
+    fn small(dtype: DType, shape: &[usize], bytes: &[u8]) -> Self {
+        Self { dtype, shape: shape.into(), buffer: Buffer::holding(bytes), bytes: 0..bytes.len() }
+    }
+
+    pub(crate) fn rank(&self) -> usize {
+        self.shape.len()
+    }
+
+    /// The shape of a tensor that must have `N` axes.
+    pub(crate) fn dims<const N: usize>(&self) -> Result<[usize; N]> {
+        self.shape().try_into().map_err(|_| error!("expected {N} axes, got {self:?}"))
+    }
+
+    /// The number of elements before, along and after an axis.
+    pub(crate) fn around(&self, axis: usize) -> [usize; 3] {
+        [self.shape[..axis].iter().product(), self.shape[axis], self.shape[axis + 1..].iter().product()]
+    }
+
+    /// The length of the last axis.
+    pub(crate) fn depth(&self) -> Result<usize> {
+        self.shape.last().copied().ok_or_else(|| error!("expected at least one axis, got a scalar"))
+    }
+
+    pub(crate) fn expect_type(&self, dtype: DType) -> Result<()> {
+        ensure!(self.dtype == dtype, WrongType, "expected {dtype}, got {self:?}");
+        Ok(())
+    }
+
+    pub(crate) fn expect_shape(&self, shape: &[usize]) -> Result<()> {
+        ensure!(self.shape() == shape, "expected shape {shape:?}, got {self:?}");
+        Ok(())
+    }
+
+    pub(crate) fn bytes_mut(&mut self) -> Result<&mut [u8]> {
+        let buffer = Arc::get_mut(&mut self.buffer).ok_or_else(|| error!("a shared tensor cannot be written"))?;
+        Ok(&mut buffer.bytes_mut()[self.bytes.clone()])
+    }
+
+    pub(crate) fn as_mut_slice<T: Element>(&mut self) -> Result<&mut [T]> {
+        self.expect_type(T::DTYPE)?;
+        Ok(bytemuck::cast_slice_mut(self.bytes_mut()?))
+    }
+
+    pub(crate) fn reshape(mut self, shape: &[usize]) -> Result<Self> {
+        ensure!(volume(shape)? == self.len(), "{self:?} cannot be reshaped to {shape:?}");
+        self.shape = shape.into();
+        Ok(self)
+    }
+
+    /// Some of this tensor's bytes, from byte `start`, as a tensor of any type. They are copied only if misaligned.
+    pub(crate) fn reinterpret(&self, arena: &Arena, start: usize, dtype: DType, shape: &[usize]) -> Result<Self> {
+        let bytes = self.byte_range(start, volume(shape)? * dtype.size())?;
+        if dtype == DType::Bool || !bytes.start.is_multiple_of(dtype.size()) {
+            return arena.copy(dtype, shape, &self.buffer.bytes()[bytes]);
+        }
+        Ok(Self { dtype, shape: shape.into(), buffer: self.buffer.clone(), bytes })
+    }
+
+    /// The elements from index `start` that fill `shape`.
+    pub(crate) fn part(&self, start: usize, shape: &[usize]) -> Result<Self> {
+        let size = self.dtype.size();
+        let bytes = self.byte_range(start.saturating_mul(size), volume(shape)? * size)?;
+        Ok(Self { dtype: self.dtype, shape: shape.into(), buffer: self.buffer.clone(), bytes })
+    }
+
+    /// One position of the first axis.
+    pub(crate) fn row(&self, index: usize) -> Result<Self> {
+        match self.shape.split_first() {
+            Some((&rows, rest)) if index < rows => self.part(index * (self.len() / rows), rest),
+            _ => bail!("{self:?} has no row {index}"),
+        }
+    }
+
+    fn byte_range(&self, start: usize, len: usize) -> Result<Range<usize>> {
+        let held = self.bytes.len();
+        ensure!(start.saturating_add(len) <= held, "{len} bytes at offset {start} lie outside the {held} that exist");
+        Ok(self.bytes.start + start..self.bytes.start + start + len)
+    }
+
+    /// The elements of an index tensor, whatever its integer type.
+    pub(crate) fn integers(&self) -> Result<impl ExactSizeIterator<Item = i64> + Clone> {
+        ensure!(self.dtype.is_integer() || self.dtype == DType::Bool, WrongType, "expected integers, got {self:?}");
+        let signed = matches!(self.dtype, DType::I8 | DType::I16 | DType::I32 | DType::I64);
+        let spare_bits = 64 - 8 * self.dtype.size();
+        Ok(self.bytes().chunks_exact(self.dtype.size()).map(move |bytes| {
+            let bits = bytes.iter().rev().fold(0u64, |bits, &byte| bits << 8 | u64::from(byte));
+            if signed { (bits << spare_bits) as i64 >> spare_bits } else { bits as i64 }
+        }))
+    }
+
+    /// A short list of integers, such as axes or paddings.
+    pub(crate) fn list(&self) -> Result<TVec<i64>> {
+        ensure!(self.len() <= 2 * MOST_AXES, "expected one or two numbers for each axis, got {self:?}");
+        Ok(self.integers()?.collect())
+    }
+
+    /// The elements as the shape of another tensor.
+    pub(crate) fn to_shape(&self) -> Result<Shape> {
+        let shape = self.list()?.into_iter().map(size).collect::<Result<Shape>>()?;
+        volume(&shape).map(|_| shape)
+    }
+
+    /// The only element of an integer or boolean tensor.
+    pub(crate) fn integer(&self) -> Result<i64> {
+        self.integers()?.next().filter(|_| self.len() == 1).ok_or_else(|| error!("expected one integer, got {self:?}"))
+    }
+
+    /// The only element of a numeric tensor.
+    pub(crate) fn number(&self) -> Result<f64> {
+        with_type!(self.dtype, T => match self.as_slice::<T>()? {
+            [value] => Ok(value.to_f64()),
+            _ => bail!("expected one number, got {self:?}"),
+        })
+    }
+}
+
+impl Drop for Tensor {
+    fn drop(&mut self) {
+        self.buffer.release();
+    }
+}
+
+/// Type and shape, as error messages show them: `float32[1, 224, 224, 3]`.
+impl fmt::Debug for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}{:?}", self.dtype, self.shape())
+    }
+}
