@@ -46,6 +46,36 @@ impl<'a> Table<'a> {
         self.locate(field)?.map_or(Ok(T::zeroed()), |at| read(self.bytes, at))
     }
 
+    /// The table that a flatbuffer starts with.
+    pub fn root(bytes: &'a [u8]) -> Result<Self> {
+        Ok(Self { bytes, start: read::<u32>(bytes, 0)? as usize })
+    }
+
+    /// Where a field that holds an offset points.
+    fn follow(&self, field: usize) -> Result<Option<usize>> {
+        self.locate(field)?.map(|at| Ok(at + read::<u32>(self.bytes, at)? as usize)).transpose()
+    }
+
+    pub fn table(&self, field: usize) -> Result<Option<Self>> {
+        Ok(self.follow(field)?.map(|start| Self { start, ..*self }))
+    }
+
+    /// A string, or a vector of elements of `N` bytes. Empty if absent.
+    pub fn vector<const N: usize>(&self, field: usize) -> Result<&'a [[u8; N]]> {
+        let Some(at) = self.follow(field)? else { return Ok(&[]) };
+        Ok(slice(self.bytes, at + 4, read::<u32>(self.bytes, at)? as usize * N)?.as_chunks().0)
+    }
+
+    /// A vector of tables. Empty if absent.
+    pub fn tables(&self, field: usize) -> Result<impl Iterator<Item = Self> + use<'a>> {
+        let (bytes, first) = (self.bytes, self.follow(field)?.unwrap_or_default() + 4);
+        let offsets = self.vector::<4>(field)?.iter().enumerate();
+        Ok(offsets.map(move |(index, offset)| Self {
+            bytes,
+            start: first + 4 * index + u32::from_le_bytes(*offset) as usize,
+        }))
+    }
+
     /// Data that is stored after the flatbuffer, as large models do, given the fields of its offset and its size.
     pub fn trailing(&self, offset: usize, size: usize) -> Result<Option<&'a [u8]>> {
         let [offset, size] = [self.scalar::<u64>(offset)?, self.scalar(size)?].map(|value| value as usize);
