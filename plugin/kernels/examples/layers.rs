@@ -65,12 +65,16 @@ fn main() -> Result {
         let (input_len, output_len) = (input[0] * input[1] * channels, output[0] * output[1] * outputs);
         let depth = size[0] * size[1] * inputs;
 
-        let conv = FloatConv::new(cpu, &filter, &vec![0.5; depth * outputs], None)?;
+        let conv = FloatConv::new(cpu, &filter, &Weights::copied(&vec![0.5f32; depth * outputs], Encoding::F32), None)?;
         let relu6 = Epilogue { residual: None, activation: Activation::Clamp(Clamp { min: 0.0, max: 6.0 }) };
         let (from, to) = (aligned(1.0, input_len), aligned(0.0, output_len));
         let float = fastest(|| conv.run(context, &geometry, from, &relu6, to))?;
 
-        let weights = QuantizedWeights { values: &vec![7u8; depth * outputs], zero_point: 120, scales: &[0.01] };
+        let weights = QuantizedWeights {
+            values: &Weights::copied(&vec![7u8; depth * outputs], Encoding::U8),
+            zero_point: 120,
+            scales: &[0.01],
+        };
         let how = Quantization { scale: 0.1, zero_point: 3 };
         let conv = QuantizedConv::<u8>::new(cpu, &filter, weights, None, how, how, Clamp::default())?;
         let (from, to) = (aligned(1, input_len), aligned(0, output_len));

@@ -27,6 +27,7 @@ pub(crate) struct Scratch {
     pub window: Buffer,
     pub panel: Buffer,
     pub rows: Buffer,
+    pub packing: [Buffer; 2],
     pub segments: Buffer,
 }
 

@@ -53,7 +53,7 @@ pub fn f16_to_f32(context: &mut Context, input: &[u16], output: &mut [f32]) -> R
 }
 
 #[inline(always)]
-fn widen_half(half: u16) -> f32 {
+pub(crate) fn widen_half(half: u16) -> f32 {
     let (sign, magnitude) = (u32::from(half & 0x8000) << 16, u32::from(half & 0x7FFF));
     let bits = match magnitude {
         ..0x0400 => (magnitude as i32 as f32 / 16_777_216.0).to_bits(),

@@ -28,7 +28,8 @@ mod workers;
 pub use binary::{Binary, QuantizedBinary, binary, quantized_binary};
 pub use context::Context;
 pub use conv::{
-    Activation, DynamicConv, Epilogue, Filter, FloatConv, MatMul, Order, QuantizedConv, QuantizedWeights, matmul,
+    Activation, DynamicConv, Encoding, Epilogue, Filter, FloatConv, MatMul, Order, QuantizedConv, QuantizedWeights,
+    Weights, matmul,
 };
 pub use convert::{dequantize, f16_to_f32, lookup, quantize};
 pub use element::{Byte, Clamp, Element, Quantization};

@@ -4,7 +4,7 @@
 //! stages the block's window. Each pixel's inputs are then a few segments at fixed offsets from one address, so there
 //! is neither an image-sized patch matrix nor a table of pointers for each tap.
 
-use super::panels::{Panels, Step};
+use super::panels::{Panels, Run, Step, Supply};
 use super::sink::{Row, Sink};
 use super::source::Source;
 use super::tile::{FloatProduct, IntegerProduct, SPARE_ROWS, Tiles, WideningProduct};
@@ -32,6 +32,7 @@ pub(super) struct Placement {
 /// One convolution of a whole input.
 pub(super) struct Dense<'a, S, K> {
     pub panels: &'a Panels,
+    pub supply: Supply<'a>,
     pub bias: &'a [f32],
     pub batch: usize,
     pub axes: [Axis; 2],
@@ -82,7 +83,7 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
     fn cuts(&self, threads: usize) -> Cuts {
         let (panels, [vertical, horizontal]) = (self.panels, self.axes);
         let (height, width) = (vertical.output, horizontal.output);
-        let panel_count = panels.groups * panels.per_group();
+        let panel_count = panels.count();
         let pixel_cycles = (panels.steps * if S::INTEGER { 2 } else { 1 } + 4) * panel_count / 2;
         // Small weights stay in the first-level cache beside a small block. Large ones want many pixels for each read.
         let spread = vertical.stride.min(vertical.taps) * horizontal.stride.min(horizontal.taps);
@@ -127,7 +128,7 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
         let segments = self.segments(&layout, &mut scratch.segments)?;
         for group in share.start / pairs..share.end.div_ceil(pairs) {
             let (first, end) = (share.start.saturating_sub(group * pairs), share.end - group * pairs);
-            let operands = layout.start.wrapping_add(group * panels.inputs * S::operand_size::<I>());
+            let operands = layout.start.wrapping_add(group * panels.view.inputs * S::operand_size::<I>());
             if S::INTEGER && I::DOTS_BYTES {
                 // SAFETY: the rows and segments address the window, which has slack for a segment's padding.
                 unsafe { self.sum_operands(operands, segments, rows) };
@@ -147,7 +148,7 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
             let range = 2 * first..if end >= pairs { panels.per_group() } else { 2 * end };
             // SAFETY: the rows and segments address the window, which has slack for a segment's padding, or floats
             // within the input. No other task has these channels of these pixels.
-            unsafe { self.multiply(isa, tiles, group, range, &mut scratch.panel)? };
+            unsafe { self.multiply(isa, tiles, group, range, &mut scratch.packing, &mut scratch.panel)? };
         }
         Ok(())
     }
@@ -197,7 +198,7 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
 
     #[inline(always)]
     fn segments<'b>(&self, layout: &Layout, segments: &'b mut Buffer) -> Result<&'b [usize]> {
-        let [height, width] = self.panels.size;
+        let [height, width] = self.panels.view.size;
         let across = if self.panels.taps_per_segment == 1 { width } else { 1 };
         let segments = segments.take::<usize>(height * across)?;
         for y in 0..height {
@@ -233,27 +234,23 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
         tiles: Tiles,
         group: usize,
         mut range: Range<usize>,
+        packing: &mut [Buffer; 2],
         widened: &mut Buffer,
     ) -> Result {
         let (sink, few) = (self.sink, tiles.pixels() <= FEW_PIXELS);
-        if !S::INTEGER && self.panels.is_thin() {
-            let tiles = Tiles { panels: self.panels.get(group, 0, 1), ..tiles };
-            // SAFETY: the caller's promise.
-            unsafe { tiles.thin(isa, sink) };
-            return Ok(());
-        }
         while !range.is_empty() {
             let count = match range.len() {
                 8.. if few => 8,
                 3 if !few && !S::INTEGER => 3,
                 left => left.min(2),
             };
-            let (panels, panel_sums) =
-                (self.panels.get(group, range.start, count), self.panels.sums(group, range.start));
-            let tiles = Tiles { panels, panel_sums, first_panel: range.start, ..tiles };
+            let first = group * self.panels.per_group() + range.start;
+            let Run { steps, sums } = self.panels.get(isa, &self.supply, first..first + count, packing)?;
+            let tiles = Tiles { panels: steps, panel_sums: sums, first_panel: range.start, ..tiles };
             // SAFETY: the caller's promise.
             unsafe {
                 match (S::operand_size::<I>(), few) {
+                    (4, _) if self.panels.is_thin() => tiles.thin(isa, sink),
                     (4, false) => tiles.by_pair(isa, count, FloatProduct, sink),
                     (4, true) => tiles.by_row(isa, count, FloatProduct, sink),
                     (2, false) => self.widen(isa, tiles, widened)?.by_pair(isa, count, IntegerProduct, sink),
@@ -271,7 +268,7 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
     #[inline(always)]
     fn widen<'b, I: Isa>(&self, isa: I, tiles: Tiles<'b>, widened: &'b mut Buffer) -> Result<Tiles<'b>> {
         let (steps, zero_point) = (tiles.steps_per_segment.max(1), self.panels.zero_point);
-        let steps_per_segment = (self.panels.taps_per_segment * self.panels.inputs).div_ceil(2);
+        let steps_per_segment = (self.panels.taps_per_segment * self.panels.view.inputs).div_ceil(2);
         let len = tiles.panels.len() / steps * steps_per_segment;
         let panels = widened.take::<Step>(len + 1)?;
         // A segment's last half step may be only padding. The next segment then overwrites it.

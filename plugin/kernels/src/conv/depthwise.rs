@@ -13,7 +13,7 @@ use crate::element::Lanes;
 use crate::error::volume;
 use crate::geometry::Axis;
 use crate::isa::{Isa, LANES, enter, with_isa};
-use crate::{Context, Element, Result};
+use crate::{Context, Result, Weights};
 use std::ops::Range;
 
 const MAX_TAPS: usize = 256;
@@ -32,17 +32,19 @@ impl Taps {
         filter.inputs == 1 && filter.groups > 1 && !filter.transposed && filter.size[0] * filter.size[1] <= MAX_TAPS
     }
 
-    /// `zero` is the weight that stands for zero.
-    pub fn pack<W: Element>(filter: &Filter, weights: &[W], zero: W, bias: impl Fn(usize) -> f32) -> Result<Self> {
+    pub fn pack(filter: &Filter, weights: &Weights, zero_point: i32, bias: impl Fn(usize) -> f32) -> Result<Self> {
         let (view, count, outputs) = (filter.view(), filter.size[0] * filter.size[1], filter.outputs);
-        let mut data = Buffer::default();
+        let (mut data, mut floats) = (Buffer::default(), Buffer::default());
+        let weights = weights.to_floats(zero_point, &mut floats)?;
         let steps = data.take::<Step>(volume("packed filter", &[outputs.div_ceil(LANES), count + 1])?)?;
         for (vector, steps) in steps.chunks_exact_mut(count + 1).enumerate() {
-            for (lane, output) in (first_channel(vector, outputs)..outputs).take(LANES).enumerate() {
-                steps[0][lane] = bias(output);
-                for (tap, step) in steps[1..].iter_mut().enumerate() {
-                    step[lane] = weights[view.index(output, 0, tap)].to_f32() - zero.to_f32();
-                }
+            let output = |lane: usize| (first_channel(vector, outputs) + lane).min(outputs - 1);
+            steps[0] = std::array::from_fn(|lane| bias(output(lane)));
+            for (tap, step) in steps[1..].iter_mut().enumerate() {
+                *step = match weights[view.index(output(0), 0, tap)..].first_chunk() {
+                    Some(&adjacent) if view.output_step == 1 => adjacent,
+                    _ => std::array::from_fn(|lane| weights[view.index(output(lane), 0, tap)]),
+                };
             }
         }
         Ok(Self { data, count, inputs: filter.groups, outputs })

@@ -10,7 +10,7 @@ use crate::isa::{Isa, LANES, inlined, vectorized};
 use crate::reduce::across_lanes;
 use crate::{Clamp, Context, Cpu, Epilogue, Filter, Geometry, Quantization, QuantizedWeights, Result};
 
-/// A packed 8-bit filter for float images. Any number of threads may run it at once.
+/// An 8-bit filter for float images. Any number of threads may run it at once.
 ///
 /// Each image of the batch, and so each row of a fully connected layer, is quantised over its own range.
 pub struct DynamicConv {
@@ -20,7 +20,7 @@ pub struct DynamicConv {
 }
 
 impl DynamicConv {
-    pub fn new(cpu: Cpu, filter: &Filter, weights: QuantizedWeights<i8>, bias: Option<&[f32]>) -> Result<Self> {
+    pub fn new(cpu: Cpu, filter: &Filter, weights: QuantizedWeights, bias: Option<&[f32]>) -> Result<Self> {
         let (plan, scales) = weights.pack(cpu, filter, None, |scale| scale)?;
         bias.map_or(Ok(()), |bias| check_length("bias", bias.len(), &[filter.outputs]))?;
         Ok(Self { plan, scales, bias: per_channel(filter.outputs, |output| bias.map_or(0.0, |bias| bias[output]))? })

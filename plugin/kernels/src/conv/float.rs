@@ -2,17 +2,17 @@
 
 use super::plan::{Bias, Plan};
 use super::sink::Floats;
-use crate::{Context, Cpu, Epilogue, Filter, Geometry, Result};
+use crate::{Context, Cpu, Epilogue, Filter, Geometry, Result, Weights};
 
-/// A packed `f32` filter. It is immutable, and any number of threads may run it at once.
+/// An `f32` filter. Any number of threads may run it at once.
 pub struct FloatConv {
     plan: Plan,
 }
 
 impl FloatConv {
-    /// Packs `weights`, which lie in the filter's order, and one bias for each output channel.
-    pub fn new(cpu: Cpu, filter: &Filter, weights: &[f32], bias: Option<&[f32]>) -> Result<Self> {
-        Ok(Self { plan: Plan::new(cpu, filter, weights, 0.0, Bias::Floats(bias))? })
+    /// Takes `f32` or `f16` weights, and one bias for each output channel.
+    pub fn new(cpu: Cpu, filter: &Filter, weights: &Weights, bias: Option<&[f32]>) -> Result<Self> {
+        Ok(Self { plan: Plan::new(cpu, filter, weights, 0, Bias::Floats(bias))? })
     }
 
     pub fn packed_bytes(&self) -> usize {

@@ -1,6 +1,6 @@
 //! The product of two matrices that are both known only at run time.
 
-use super::panels::{Step, first_channel};
+use super::panels::{Step, first_channel, interleave};
 use super::sink::{Floats, Row};
 use super::tile::{FloatProduct, SPARE_ROWS, Tiles};
 use crate::context::{Scratch, TASK_CYCLES};
@@ -107,7 +107,7 @@ impl Product<'_> {
         let MatMul { depth, columns, .. } = *self.shape;
         if self.shape.transpose_b {
             let rows = &b[left * depth..][..columns.min(LANES) * depth];
-            super::panels::interleave(isa, bytemuck::cast_slice(rows), 0, panel);
+            interleave::<I, 32>(isa, bytemuck::cast_slice(rows), panel, bytemuck::cast);
         } else {
             for (row, step) in panel.iter_mut().enumerate() {
                 *step = isa.lanes(f32::load(isa, &b[row * columns + left..]));

@@ -17,6 +17,7 @@ mod source;
 mod thin;
 mod tile;
 mod transforms;
+mod weights;
 mod window;
 mod winograd;
 
@@ -26,3 +27,4 @@ pub use float::FloatConv;
 pub use matmul::{MatMul, matmul};
 pub use quantized::{QuantizedConv, QuantizedWeights};
 pub use sink::{Activation, Epilogue};
+pub use weights::{Encoding, Weights};

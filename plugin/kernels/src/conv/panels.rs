@@ -1,15 +1,22 @@
 //! Weights in the order that the tiles read them.
+//!
+//! Touching fresh memory costs far more than reordering weights does, and many programs run a model only once. So a
+//! layer's first run packs a few panels at a time into scratch memory, and only its second run packs them for good.
 
-use super::filter::{Filter, View};
-use crate::buffer::{Buffer, grow};
-use crate::element::Lanes;
+use super::filter::{Filter, Order, View};
+use super::weights::{Encoding, Weights};
+use crate::buffer::Buffer;
 use crate::error::volume;
-use crate::isa::{Isa, LANES, vectorized};
-use crate::{Cpu, Element, Result};
-use bytemuck::{cast_slice, cast_slice_mut};
+use crate::isa::{Isa, LANES, copy_short, enter, inlined, with_isa};
+use crate::{Cpu, Result};
+use std::ops::Range;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 /// One vector of weights: for each of eight output channels, one float or four signed bytes.
 pub(super) type Step = [f32; LANES];
+
+/// With more output pixels than this, packing again for each block of them would cost more than packing for good.
+const MOST_PIXELS_UNPACKED: usize = 2048;
 
 /// The first of the eight channels in vector `index` of `channels`. The last vector overlaps the one before it rather
 /// than overhang the end, so only a layer with fewer than eight channels needs partial loads and stores.
@@ -23,150 +30,255 @@ pub(super) fn first_channel(index: usize, channels: usize) -> usize {
 /// The inputs that a panel multiplies lie in segments of adjacent elements: a row of the filter, or a single tap if
 /// dilation or groups keep taps apart. Zeros pad each segment to whole steps.
 pub(super) struct Panels {
-    data: Buffer,
-    /// Where operands are bytes, the sum of each panel's weights less their zero point.
-    sums: Buffer,
+    packed: OnceLock<Buffer>,
+    /// Until they are packed, the weights, and whether they have been used.
+    unpacked: Mutex<Option<(Weights, bool)>>,
+    encoding: Encoding,
+    /// Whether each output channel's weights already lie as one row of whole steps.
+    in_rows: bool,
     /// The instruction set that the panels are packed for.
     pub cpu: Cpu,
-    pub size: [usize; 2],
-    pub inputs: usize,
+    pub view: View,
     pub groups: usize,
     /// Output channels of one group.
     pub outputs: usize,
     pub taps_per_segment: usize,
     pub steps_per_segment: usize,
     pub steps: usize,
-    /// Of the bytes as they are stored, which is signed.
+    /// Of the bytes as they are packed, which is signed.
     pub zero_point: i16,
 }
 
+/// Where one run gets its panels.
+pub(super) enum Supply<'a> {
+    Packed(&'a [Step]),
+    Unpacked(Weights),
+}
+
+/// Neighbouring panels.
+#[derive(Clone, Copy)]
+pub(super) struct Run<'a> {
+    pub steps: &'a [Step],
+    /// Where operands are bytes, the sum of each panel's weights less their zero point.
+    pub sums: &'a [Step],
+}
+
 impl Panels {
-    /// `zero` is the weight that stands for zero.
-    pub fn pack<W: Element>(cpu: Cpu, filter: &Filter, view: &View, weights: &[W], zero: W) -> Result<Self> {
+    pub fn new(cpu: Cpu, filter: &Filter, view: View, weights: &Weights, zero_point: i32) -> Result<Self> {
+        let (encoding, taps) = (weights.encoding, view.size[0] * view.size[1]);
         let taps_per_segment = if filter.dilation[1] == 1 && filter.groups == 1 { view.size[1] } else { 1 };
-        let steps_per_segment = (taps_per_segment * view.inputs * size_of::<W>()).div_ceil(4);
-        let steps = view.size[0] * view.size[1] / taps_per_segment * steps_per_segment;
-        let mut panels = Self {
-            data: Buffer::default(),
-            sums: Buffer::default(),
+        let (segment_len, per_step) = (taps_per_segment * view.inputs, if encoding.size() == 1 { 4 } else { 1 });
+        let panels = Self {
+            packed: OnceLock::new(),
+            unpacked: Mutex::new(Some((weights.clone(), false))),
+            encoding,
+            in_rows: filter.order == Order::Ohwi && !filter.transposed && segment_len.is_multiple_of(per_step),
             cpu,
-            size: view.size,
-            inputs: view.inputs,
+            view,
             groups: filter.groups,
             outputs: filter.outputs / filter.groups,
             taps_per_segment,
-            steps_per_segment,
-            steps,
-            zero_point: i16::from((bytemuck::bytes_of(&zero)[0] ^ W::FLIP) as i8),
+            steps_per_segment: segment_len.div_ceil(per_step),
+            steps: taps / taps_per_segment * segment_len.div_ceil(per_step),
+            zero_point: (zero_point - i32::from(encoding.flip())) as i16,
         };
-        let mut data = Buffer::default();
-        let packed = data.take::<Step>(volume("packed filter", &[filter.groups, panels.per_group(), steps])?)?;
-        let row_len = steps * 4 / size_of::<W>();
-        let in_place = view.output_step == row_len && view.input_step == 1 && !filter.transposed;
-        let in_place =
-            in_place && row_len == view.size[0] * view.size[1] * view.inputs && filter.order == super::Order::Ohwi;
-        let mut gathered = Vec::new();
-        for (index, panel) in packed.chunks_exact_mut(steps.max(1)).enumerate() {
-            let (first, count) = (panels.first_output(index), panels.outputs.min(LANES));
-            let rows = if in_place {
-                &weights[first * row_len..][..count * row_len]
-            } else {
-                grow(&mut gathered, count * row_len, zero)?;
-                panels.gather(view, &weights[first * view.output_step..], count, &mut gathered);
-                &gathered
-            };
-            if size_of::<W>() == 4 && panels.is_thin() {
-                panel.as_flattened_mut()[..rows.len()].copy_from_slice(cast_slice(rows));
-            } else {
-                vectorized!(cpu, isa => interleave(isa, cast_slice(rows), W::FLIP, panel));
-            }
-        }
-        panels.data = data;
-        if size_of::<W>() == 1 {
-            vectorized!(cpu, isa => panels.sum_weights(isa))?;
-        }
-        Ok(panels)
-    }
-
-    #[inline(always)]
-    fn sum_weights<I: Isa>(&mut self, isa: I) -> Result {
-        if I::DOTS_BYTES {
-            let start = isa.int_splat(i32::from(self.zero_point).wrapping_mul(self.steps as i32).wrapping_mul(-4));
-            let sums = self.sums.take::<Step>(self.groups * self.per_group())?;
-            for (sum, panel) in sums.iter_mut().zip(self.data.view::<Step>().chunks_exact(self.steps.max(1))) {
-                let add = |sum, &step| isa.dot(isa.int_splat(0x0101_0101), bytemuck::cast(step), sum);
-                *sum = isa.lanes(panel.iter().fold(start, add));
-            }
-        }
-        Ok(())
-    }
-
-    /// The sums of one group's panels, from its panel `first` on. Empty unless operands are bytes.
-    #[inline(always)]
-    pub fn sums(&self, group: usize, first: usize) -> &[Step] {
-        self.sums.view().get(group * self.per_group() + first..).unwrap_or(&[])
-    }
-
-    /// Copies the weights of `count` output channels into one padded row each.
-    fn gather<W: Element>(&self, view: &View, weights: &[W], count: usize, rows: &mut [W]) {
-        let (row_len, segment_len) = (rows.len() / count, self.steps_per_segment * 4 / size_of::<W>());
-        for tap in 0..view.size[0] * view.size[1] {
-            let to = tap / self.taps_per_segment * segment_len + tap % self.taps_per_segment * view.inputs;
-            let from = view.index(0, tap / view.size[1], tap % view.size[1]);
-            for output in 0..count {
-                let (row, weights) = (&mut rows[output * row_len + to..], &weights[from + output * view.output_step..]);
-                if view.input_step == 1 {
-                    row[..view.inputs].copy_from_slice(&weights[..view.inputs]);
-                } else {
-                    (0..view.inputs).for_each(|input| row[input] = weights[input * view.input_step]);
-                }
-            }
-        }
-    }
-
-    /// Whether a panel of floats would be mostly empty. It then holds each channel's weights in a row of their own.
-    #[inline(always)]
-    pub fn is_thin(&self) -> bool {
-        self.outputs <= LANES / 2 && self.steps_per_segment >= LANES && self.steps >= 2 * LANES
+        volume("packed filter", &[panels.count(), panels.steps + 1, size_of::<Step>()]).map(|_| panels)
     }
 
     pub fn per_group(&self) -> usize {
         self.outputs.div_ceil(LANES)
     }
 
-    fn first_output(&self, panel: usize) -> usize {
-        panel / self.per_group() * self.outputs + first_channel(panel % self.per_group(), self.outputs)
+    pub fn count(&self) -> usize {
+        self.groups * self.per_group()
     }
 
-    /// `count` panels of one group, from its panel `first` on.
-    #[inline(always)]
-    pub fn get(&self, group: usize, first: usize, count: usize) -> &[Step] {
-        &self.data.view()[(group * self.per_group() + first) * self.steps..][..count * self.steps]
-    }
-
+    /// Once they are packed.
     pub fn bytes(&self) -> usize {
-        size_of::<Self>() + self.data.bytes() + self.sums.bytes()
+        size_of::<Self>() + self.count() * (self.steps + 1) * size_of::<Step>()
+    }
+
+    /// Whether a panel of floats would be mostly empty. It then holds each channel's weights in a row of their own.
+    #[inline(always)]
+    pub fn is_thin(&self) -> bool {
+        self.encoding.size() > 1
+            && self.outputs <= LANES / 2
+            && self.steps_per_segment >= LANES
+            && self.steps >= 2 * LANES
+    }
+
+    /// Starts a run with this many output pixels.
+    pub fn supply(&self, pixels: usize) -> Result<Supply<'_>> {
+        if self.packed.get().is_none() {
+            let mut unpacked = self.unpacked.lock().unwrap_or_else(PoisonError::into_inner);
+            if let Some((weights, used)) = &mut *unpacked {
+                if !std::mem::replace(used, true) && pixels <= MOST_PIXELS_UNPACKED {
+                    return Ok(Supply::Unpacked(weights.clone()));
+                }
+                let (mut packed, rows) = (Buffer::default(), &mut Buffer::default());
+                with_isa!(self.cpu, isa => self.pack(isa, weights, 0..self.count(), &mut packed, rows))?;
+                self.packed.get_or_init(|| packed);
+                *unpacked = None;
+            }
+        }
+        Ok(Supply::Packed(self.packed.get().map_or(&[], Buffer::view)))
+    }
+
+    /// `panels` counts through all groups. `scratch` is used only if the supply is not packed.
+    #[inline(always)]
+    pub fn get<'a, I: Isa>(
+        &self,
+        isa: I,
+        supply: &'a Supply,
+        panels: Range<usize>,
+        scratch: &'a mut [Buffer; 2],
+    ) -> Result<Run<'a>> {
+        match (supply, scratch) {
+            (Supply::Unpacked(weights), [packed, rows]) => self.pack(isa, weights, panels, packed, rows),
+            (Supply::Packed(all), _) => Ok(Run {
+                steps: &all[panels.start * self.steps..panels.end * self.steps],
+                sums: &all[self.count() * self.steps..][panels],
+            }),
+        }
+    }
+
+    /// Fills `packed` with the panels' steps, and then their sums.
+    #[inline(never)]
+    fn pack<'a, I: Isa>(
+        &self,
+        isa: I,
+        weights: &Weights,
+        panels: Range<usize>,
+        packed: &'a mut Buffer,
+        rows: &mut Buffer,
+    ) -> Result<Run<'a>> {
+        let (steps, sums) =
+            packed.take::<Step>(panels.len() * (self.steps + 1))?.split_at_mut(panels.len() * self.steps);
+        let (view, size, count) = (&self.view, self.encoding.size(), self.outputs.min(LANES));
+        let rows_len = count * self.steps * if size == 2 { 2 } else { 4 };
+        for ((index, panel), sum) in panels.zip(steps.chunks_exact_mut(self.steps.max(1))).zip(&mut *sums) {
+            let first = index / self.per_group() * self.outputs + first_channel(index % self.per_group(), self.outputs);
+            let weights = &weights.bytes()[first * view.output_step * size..];
+            if size == 4 && view.output_step == 1 && count == LANES {
+                self.copy_steps(weights, panel);
+                continue;
+            }
+            let rows = if self.in_rows { &weights[..rows_len] } else { self.gather(weights, rows.take(rows_len)?) };
+            enter!(isa, {
+                let flip = isa.int_splat(i32::from_ne_bytes([self.encoding.flip(); 4]));
+                match size {
+                    2 => self.arrange(isa, rows, panel, inlined!(|bytes: [u8; 16]| isa.widen_halves(bytes))),
+                    _ => {
+                        self.arrange(isa, rows, panel, inlined!(|bytes: [u8; 32]| isa.xor(bytemuck::cast(bytes), flip)))
+                    }
+                }
+                if I::DOTS_BYTES && size == 1 {
+                    let start =
+                        isa.int_splat(i32::from(self.zero_point).wrapping_mul(self.steps as i32).wrapping_mul(-4));
+                    let add = |sum, &step| isa.dot(isa.int_splat(0x0101_0101), bytemuck::cast(step), sum);
+                    *sum = isa.lanes(panel.iter().fold(start, add));
+                }
+            });
+        }
+        if self.steps == 0 {
+            sums.fill([0.0; LANES]);
+        }
+        Ok(Run { steps, sums })
+    }
+
+    /// Floats whose output channels are adjacent need no transposing.
+    fn copy_steps(&self, weights: &[u8], panel: &mut [Step]) {
+        let view = &self.view;
+        for (tap, steps) in panel.chunks_exact_mut(view.inputs).enumerate() {
+            let from = view.index(0, tap / view.size[1], tap % view.size[1]);
+            for (input, step) in steps.iter_mut().enumerate() {
+                *step =
+                    bytemuck::pod_read_unaligned(&weights[(from + input * view.input_step) * 4..][..size_of::<Step>()]);
+            }
+        }
+    }
+
+    /// Copies the weights of a panel's output channels into one padded row each.
+    fn gather<'a>(&self, weights: &[u8], rows: &'a mut [u8]) -> &'a [u8] {
+        rows.fill(self.zero_point as u8 ^ self.encoding.flip());
+        match self.encoding.size() {
+            1 => self.gather_as(weights, rows),
+            2 => self.gather_as::<[u8; 2]>(weights.as_chunks().0, rows.as_chunks_mut().0),
+            _ => self.gather_as::<[u8; 4]>(weights.as_chunks().0, rows.as_chunks_mut().0),
+        }
+        rows
+    }
+
+    fn gather_as<W: Copy>(&self, weights: &[W], rows: &mut [W]) {
+        let (view, row_len) = (&self.view, rows.len() / self.outputs.min(LANES));
+        let segment_len = row_len / self.steps * self.steps_per_segment;
+        for tap in 0..view.size[0] * view.size[1] {
+            let to = tap / self.taps_per_segment * segment_len + tap % self.taps_per_segment * view.inputs;
+            let from = view.index(0, tap / view.size[1], tap % view.size[1]);
+            for (output, row) in rows.chunks_exact_mut(row_len).enumerate() {
+                let (row, weights) = (&mut row[to..][..view.inputs], &weights[from + output * view.output_step..]);
+                if view.input_step == 1 && view.inputs > 4 {
+                    row.copy_from_slice(&weights[..view.inputs]);
+                } else {
+                    row.iter_mut().enumerate().for_each(|(input, to)| *to = weights[input * view.input_step]);
+                }
+            }
+        }
+    }
+
+    /// `decode` makes eight words of `N` bytes.
+    #[inline(always)]
+    fn arrange<I: Isa, const N: usize>(
+        &self,
+        isa: I,
+        rows: &[u8],
+        panel: &mut [Step],
+        decode: impl Fn([u8; N]) -> I::Vector,
+    ) {
+        if !self.is_thin() {
+            return interleave(isa, rows, panel, decode);
+        }
+        for (step, bytes) in panel.iter_mut().zip(rows.chunks(N)) {
+            *step = isa.lanes(decode(padded(bytes)));
+        }
     }
 }
 
-/// Transposes up to eight rows of `panel.len()` 32-bit words, and XORs each byte with `flip`.
+/// The first `N` bytes, with zeros for any that are missing.
 #[inline(always)]
-pub(super) fn interleave<I: Isa>(isa: I, rows: &[u8], flip: u8, panel: &mut [Step]) {
-    let (row_len, flips) = (panel.len() * 4, isa.int_splat(i32::from_ne_bytes([flip; 4])));
+fn padded<const N: usize>(bytes: &[u8]) -> [u8; N] {
+    match bytes.first_chunk() {
+        Some(&whole) => whole,
+        None => {
+            let mut padded = [0; N];
+            copy_short(bytes, &mut padded[..bytes.len()]);
+            padded
+        }
+    }
+}
+
+/// Transposes up to eight rows of `panel.len()` words. `decode` makes eight words of `N` bytes.
+#[inline(always)]
+pub(super) fn interleave<I: Isa, const N: usize>(
+    isa: I,
+    rows: &[u8],
+    panel: &mut [Step],
+    decode: impl Fn([u8; N]) -> I::Vector,
+) {
+    let row_len = panel.len() * N / LANES;
+    let rows: [&[u8]; LANES] = std::array::from_fn(|row| &rows[(row * row_len).min(rows.len() - row_len)..][..row_len]);
     let (blocks, rest) = panel.as_chunks_mut::<LANES>();
-    let last_row = rows.len() - row_len;
+    let mut block = [isa.splat(0.0); LANES];
     for (index, steps) in blocks.iter_mut().enumerate() {
-        let mut block = [flips; LANES];
-        for (row, vector) in block.iter_mut().enumerate() {
-            let words = &rows[(row * row_len).min(last_row) + index * 32..][..32];
-            *vector = isa.xor(bytemuck::pod_read_unaligned(words), flips);
+        for row in 0..LANES {
+            block[row] = decode(rows[row].as_chunks().0[index]);
         }
         *steps = bytemuck::cast(isa.transpose(block));
     }
-    for (index, step) in (blocks.len() * LANES..).zip(rest) {
-        for (row, word) in cast_slice_mut::<f32, [u8; 4]>(step).iter_mut().enumerate() {
-            word.copy_from_slice(&rows[(row * row_len).min(last_row) + index * 4..][..4]);
+    if !rest.is_empty() {
+        for row in 0..LANES {
+            block[row] = decode(padded(&rows[row][blocks.len() * N..]));
         }
-        *step = isa.lanes(isa.xor(f32::load(isa, step), flips));
+        rest.copy_from_slice(bytemuck::cast_slice(&isa.transpose(block)[..rest.len()]));
     }
 }

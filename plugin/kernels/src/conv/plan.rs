@@ -10,7 +10,7 @@ use crate::buffer::reserve;
 use crate::error::{check_length, volume};
 use crate::geometry::Axis;
 use crate::isa::LANES;
-use crate::{Context, Cpu, Element, Geometry, Result};
+use crate::{Context, Cpu, Geometry, Result, Weights};
 
 pub(super) struct Plan {
     pub filter: Filter,
@@ -48,9 +48,8 @@ pub(super) fn per_channel(outputs: usize, value: impl Fn(usize) -> f32) -> Resul
 }
 
 impl Plan {
-    /// `zero` is the weight that stands for zero.
-    pub fn new<W: Element>(cpu: Cpu, filter: &Filter, weights: &[W], zero: W, bias: Bias) -> Result<Self> {
-        filter.check(weights.len())?;
+    pub fn new(cpu: Cpu, filter: &Filter, weights: &Weights, zero_point: i32, bias: Bias) -> Result<Self> {
+        filter.check(weights.count(matches!(bias, Bias::Integers(_)))?)?;
         let bits: Option<&[f32]> = match bias {
             Bias::Floats(bias) => bias,
             Bias::Integers(bias) => bias.map(bytemuck::cast_slice),
@@ -58,12 +57,15 @@ impl Plan {
         bits.map_or(Ok(()), |bits| check_length("bias", bits.len(), &[filter.outputs]))?;
         let bits = |output: usize| bits.map_or(0.0, |bits| bits[output]);
         let algorithm = if Taps::suit(filter) {
-            Algorithm::Depthwise(Taps::pack(filter, weights, zero, |output| match bias {
+            Algorithm::Depthwise(Taps::pack(filter, weights, zero_point, |output| match bias {
                 Bias::Floats(_) => bits(output),
                 Bias::Integers(_) => bits(output).to_bits() as i32 as f32,
             })?)
         } else {
-            Algorithm::Dense { parts: parts(cpu, filter, weights, zero)?, bias: per_channel(filter.outputs, bits)? }
+            Algorithm::Dense {
+                parts: parts(cpu, filter, weights, zero_point)?,
+                bias: per_channel(filter.outputs, bits)?,
+            }
         };
         Ok(Self { filter: *filter, algorithm })
     }
@@ -105,7 +107,7 @@ impl Plan {
             let steps = [height * width * filter.outputs, width * filter.outputs, filter.outputs];
             let (mut axes, mut placement) = (axes, Placement { origin: 0, steps });
             for (index, axis) in axes.iter_mut().enumerate() {
-                axis.taps = panels.size[index];
+                axis.taps = panels.view.size[index];
                 if let Some(phase) = phase {
                     let (first, stride) = (select_phase(axis, phase[index]), filter.stride[index]);
                     placement.origin += first * steps[index + 1];
@@ -114,8 +116,9 @@ impl Plan {
             }
             if axes[0].output > 0 && axes[1].output > 0 {
                 let channels = filter.groups * filter.inputs;
+                let supply = panels.supply(batch * axes[0].output * axes[1].output)?;
                 // SAFETY: the caller's promise, and a phase's outputs are some of the whole output's.
-                unsafe { Dense { panels, bias, batch, axes, channels, placement, source, sink }.run(context)? };
+                unsafe { Dense { panels, supply, bias, batch, axes, channels, placement, source, sink }.run(context)? };
                 if phase.is_some() {
                     context.check_deadline()?;
                 }
@@ -125,8 +128,8 @@ impl Plan {
     }
 }
 
-fn parts<W: Element>(cpu: Cpu, filter: &Filter, weights: &[W], zero: W) -> Result<Vec<Part>> {
-    let part = |view: View, phase| Ok(Part { panels: Panels::pack(cpu, filter, &view, weights, zero)?, phase });
+fn parts(cpu: Cpu, filter: &Filter, weights: &Weights, zero_point: i32) -> Result<Vec<Part>> {
+    let part = |view: View, phase| Ok(Part { panels: Panels::new(cpu, filter, view, weights, zero_point)?, phase });
     let view = filter.view();
     if !filter.transposed {
         return Ok(vec![part(view, None)?]);

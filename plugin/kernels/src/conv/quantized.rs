@@ -6,19 +6,19 @@ use super::source::Bytes;
 use crate::context::Disjoint;
 use crate::element::{Rounding, check_zero_point};
 use crate::error::require;
-use crate::{Byte, Clamp, Context, Cpu, Filter, Geometry, Quantization, Result};
+use crate::{Byte, Clamp, Context, Cpu, Encoding, Filter, Geometry, Quantization, Result, Weights};
 use std::marker::PhantomData;
 
-/// Weights in a filter's order. A byte `q` stands for `scale * (q - zero_point)`.
-#[derive(Clone, Copy, Debug)]
-pub struct QuantizedWeights<'a, W> {
-    pub values: &'a [W],
+/// 8-bit weights. A byte `q` stands for `scale * (q - zero_point)`.
+#[derive(Clone, Copy)]
+pub struct QuantizedWeights<'a> {
+    pub values: &'a Weights,
     pub zero_point: i32,
     /// One in all, or one for each output channel.
     pub scales: &'a [f32],
 }
 
-impl<W: Byte> QuantizedWeights<'_, W> {
+impl QuantizedWeights<'_> {
     /// The plan, and `scale` of each output channel's scale.
     pub(super) fn pack(
         &self,
@@ -27,15 +27,18 @@ impl<W: Byte> QuantizedWeights<'_, W> {
         bias: Option<&[i32]>,
         scale: impl Fn(f32) -> f32,
     ) -> Result<(Plan, Vec<f32>)> {
-        check_zero_point::<W>(self.zero_point)?;
+        match self.values.encoding {
+            Encoding::U8 => check_zero_point::<u8>(self.zero_point)?,
+            _ => check_zero_point::<i8>(self.zero_point)?,
+        }
         require([1, filter.outputs].contains(&self.scales.len()), "number of weight scales", self.scales.len())?;
         self.scales.iter().try_for_each(|&scale| require(scale.is_finite(), "weight scale", scale))?;
-        let plan = Plan::new(cpu, filter, self.values, bytemuck::cast(self.zero_point as u8), Bias::Integers(bias))?;
+        let plan = Plan::new(cpu, filter, self.values, self.zero_point, Bias::Integers(bias))?;
         Ok((plan, per_channel(filter.outputs, |output| scale(self.scales[output.min(self.scales.len() - 1)]))?))
     }
 }
 
-/// A packed 8-bit filter from bytes of type `T` to the same. Any number of threads may run it at once.
+/// An 8-bit filter from bytes of type `T` to the same. Any number of threads may run it at once.
 ///
 /// Sums are exact in 32 bits. They are scaled as `f32` and rounded to nearest, ties to even.
 pub struct QuantizedConv<T> {
@@ -48,10 +51,10 @@ pub struct QuantizedConv<T> {
 
 impl<T: Byte> QuantizedConv<T> {
     /// The bias is in units of the input's scale times the channel's weight scale.
-    pub fn new<W: Byte>(
+    pub fn new(
         cpu: Cpu,
         filter: &Filter,
-        weights: QuantizedWeights<W>,
+        weights: QuantizedWeights,
         bias: Option<&[i32]>,
         input: Quantization,
         output: Quantization,

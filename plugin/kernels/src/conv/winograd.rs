@@ -118,7 +118,8 @@ impl<'a, I: Isa, S: Source, K: Sink, const M: usize, const N: usize> Block<'a, I
         for first in panels.clone().step_by(2) {
             let count = (panels.end - first).min(2);
             let weights = scratch.panel.take::<Step>(N * N * (count * self.steps + 2))?;
-            enter!(isa, self.transform_weights(first, count, weights));
+            let plain = layer.panels.get(isa, &layer.supply, first..first + count, &mut scratch.packing)?.steps;
+            enter!(isa, self.transform_weights(plain, count, weights));
             let mut patch = 0;
             while patch < self.patches {
                 let rows = if matches!(self.patches - patch, 1..=4 | 7 | 8) { 4 } else { 6 };
@@ -168,13 +169,13 @@ impl<'a, I: Isa, S: Source, K: Sink, const M: usize, const N: usize> Block<'a, I
 
     /// Fills `weights` with `count` panels for each point, and a spare cache line that keeps the points' sets apart.
     #[inline(always)]
-    fn transform_weights(&self, first: usize, count: usize, weights: &mut [Step]) {
+    fn transform_weights(&self, plain: &[Step], count: usize, weights: &mut [Step]) {
         let (isa, panels, stride) = (self.isa, self.layer.panels, count * self.steps + 2);
         let (numbers, halves) = if S::INTEGER { (Numbers::Shorts, 2) } else { (Numbers::Floats, 1) };
         let tap = self.steps / halves;
         assert!(panels.steps == 9 * tap && weights.len() == N * N * stride);
         for panel in 0..count {
-            let from = panels.get(0, first + panel, 1).as_ptr();
+            let from = plain[panel * 9 * tap..][..9 * tap].as_ptr();
             for step in 0..self.steps {
                 let mut columns = [[isa.splat(0.0); N]; 3];
                 for x in 0..3 {

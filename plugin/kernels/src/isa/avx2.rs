@@ -1,4 +1,4 @@
-//! AVX2 with FMA.
+//! AVX2 with FMA and F16C.
 
 use super::{Isa, LANES, Narrowing};
 use bytemuck::cast;
@@ -9,7 +9,8 @@ pub(crate) struct Avx2(());
 
 impl Avx2 {
     pub fn detect() -> Option<Self> {
-        (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")).then_some(Self(()))
+        (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c"))
+            .then_some(Self(()))
     }
 
     /// All ones in the first `len` lanes.
@@ -26,7 +27,7 @@ macro_rules! methods {
     ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
         #[inline(always)]
         fn $name(self, $($argument: $type),*) -> $result {
-            // SAFETY: `self` proves that the CPU has AVX2 and FMA.
+            // SAFETY: `self` proves that the CPU has AVX2, FMA and F16C.
             unsafe { $body }
         }
     )*};
@@ -38,14 +39,14 @@ impl Isa for Avx2 {
 
     #[inline(always)]
     fn enter<T>(self, body: impl FnOnce() -> T) -> T {
-        #[target_feature(enable = "avx2,fma")]
+        #[target_feature(enable = "avx2,fma,f16c")]
         fn enter<T>(body: impl FnOnce() -> T) -> T {
             body()
         }
         // A frame without the features keeps `enter` out of its callers, so each kernel has the registers to itself.
         #[inline(never)]
         fn apart<T>(_: Avx2, body: impl FnOnce() -> T) -> T {
-            // SAFETY: the token proves that the CPU has AVX2 and FMA.
+            // SAFETY: the token proves that the CPU has AVX2, FMA and F16C.
             unsafe { enter(body) }
         }
         apart(self, body)
@@ -80,7 +81,9 @@ impl Isa for Avx2 {
             fn widen_u8(bytes: [u8; LANES]) -> __m256 { cast(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(cast(bytes)))) }
             fn widen_i8(bytes: [u8; LANES]) -> __m256 { cast(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(cast(bytes)))) }
 
-            fn narrow(ints: [__m256; 4], how: &Narrowing) -> [[u8; LANES]; 4] {
+            fn widen_halves(bytes: [u8; 2 * LANES]) -> __m256 { _mm256_cvtph_ps(cast(bytes)) }
+
+        fn narrow(ints: [__m256; 4], how: &Narrowing) -> [[u8; LANES]; 4] {
                 let zero_point = cast(how.zero_point);
                 let low = _mm256_adds_epi16(_mm256_packs_epi32(cast(ints[0]), cast(ints[1])), zero_point);
                 let high = _mm256_adds_epi16(_mm256_packs_epi32(cast(ints[2]), cast(ints[3])), zero_point);

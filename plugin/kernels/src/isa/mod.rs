@@ -219,6 +219,12 @@ pub trait Isa: Copy + Send + Sync {
         copy_short(bytemuck::bytes_of(&a), bytemuck::cast_slice_mut(to));
     }
 
+    /// Eight half-precision floats.
+    #[inline(always)]
+    fn widen_halves(self, bytes: [u8; 2 * LANES]) -> Self::Vector {
+        bytemuck::cast(bytemuck::cast::<_, [u16; LANES]>(bytes).map(crate::convert::widen_half))
+    }
+
     /// Replaces each byte by its entry in `table`.
     #[inline(always)]
     fn lookup(self, table: &[u8; 256], bytes: [u8; 32]) -> [u8; 32] {

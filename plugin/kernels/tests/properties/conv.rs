@@ -60,6 +60,12 @@ fn winograd_cases() -> impl Strategy<Value = Case> {
     })
 }
 
+/// A first run reads unpacked weights and a second packs them. `check` compares one thread's bits with several
+/// threads', so this makes it compare those two as well.
+fn repeated(context: &mut Context, mut run: impl FnMut(&mut Context) -> Result) -> Result {
+    (0..context.threads().min(2)).try_for_each(|_| run(context))
+}
+
 impl Case {
     fn input_len(&self) -> usize {
         self.geometry.batch * self.geometry.input[0] * self.geometry.input[1] * self.filter.groups * self.filter.inputs
@@ -133,10 +139,21 @@ impl Case {
     }
 
     fn floats(&self, mut data: Data) {
-        let (input, weights) = (data.floats(self.input_len()), data.floats(self.weights_len()));
-        self.check_floats(data, self.sums(&wide(&input), &wide(&weights)), |context, bias, epilogue, output| {
+        let (input, mut values) = (data.floats(self.input_len()), data.floats(self.weights_len()));
+        let weights = if data.below(2) == 0 {
+            Weights::copied(&values, Encoding::F32)
+        } else {
+            // Halves from 1/2 up to 1, of either sign.
+            let halves: Vec<u16> =
+                values.iter().map(|_| (data.below(2) << 15 | 14 << 10 | data.below(1024)) as u16).collect();
+            let value =
+                |&half: &u16| (0.5 + f32::from(half & 1023) / 2048.0) * if half >> 15 == 1 { -1.0 } else { 1.0 };
+            values = halves.iter().map(value).collect();
+            Weights::copied(&halves, Encoding::F16)
+        };
+        self.check_floats(data, self.sums(&wide(&input), &wide(&values)), |context, bias, epilogue, output| {
             let conv = FloatConv::new(context.cpu(), &self.filter, &weights, Some(bias))?;
-            conv.run(context, &self.geometry, &input, epilogue, output)
+            repeated(context, |context| conv.run(context, &self.geometry, &input, epilogue, output))
         });
     }
 
@@ -162,13 +179,14 @@ impl Case {
             table.map_or(value, |table| bytemuck::cast::<u8, T>(table[usize::from(value as i32 as u8)]).to_f32().into())
         };
         let expected: Vec<f64> = sums.into_iter().enumerate().map(finish).collect();
+        let values = Weights::copied(&values, if T::ALL.min.into() < 0 { Encoding::I8 } else { Encoding::U8 });
         let weights = QuantizedWeights { values: &values, zero_point, scales: &scales };
         check(
             &expected,
             |_| 0.0,
             |context, output| {
                 let conv = QuantizedConv::new(context.cpu(), &self.filter, weights, Some(&bias), from, to, clamp)?;
-                conv.run(context, &self.geometry, &input, table.as_ref(), output)
+                repeated(context, |context| conv.run(context, &self.geometry, &input, table.as_ref(), output))
             },
         );
     }
@@ -189,7 +207,8 @@ impl Case {
         let mut sums = self.sums(&rounded, &wide(&values));
         sums.iter_mut().zip(scales.iter().cycle()).for_each(|(sum, &scale)| *sum *= f64::from(scale));
         self.check_floats(data, sums, |context, bias, epilogue, output| {
-            let weights = QuantizedWeights { values: &values, zero_point: 0, scales: &scales };
+            let weights =
+                QuantizedWeights { values: &Weights::copied(&values, Encoding::I8), zero_point: 0, scales: &scales };
             let conv = DynamicConv::new(context.cpu(), &self.filter, weights, Some(bias))?;
             conv.run(context, &self.geometry, &input, epilogue, output)
         });
@@ -252,7 +271,11 @@ fn the_largest_products_neither_saturate_nor_overflow() {
     for inputs in [4, 768, 1000] {
         let filter = Filter { size: [3, 3], ..Filter::fully_connected(Order::Ohwi, 32, inputs) };
         let geometry = Geometry { batch: 1, input: [14, 14], output: [12, 12], padding: [0, 0] };
-        let weights = QuantizedWeights { values: &vec![0u8; 32 * 9 * inputs], zero_point: 255, scales: &[1.0] };
+        let weights = QuantizedWeights {
+            values: &Weights::copied(&vec![0u8; 32 * 9 * inputs], Encoding::U8),
+            zero_point: 255,
+            scales: &[1.0],
+        };
         let (how, bias) = (Quantization { scale: 1.0, zero_point: 0 }, [9 * inputs as i32 * 255 * 255 + 7; 32]);
         check(
             &[7.0; 12 * 12 * 32],
@@ -269,13 +292,14 @@ fn the_largest_products_neither_saturate_nor_overflow() {
 #[test]
 fn bad_filters_and_lengths_are_refused() {
     let (cpu, good) = (Cpu::detect(), Filter::fully_connected(Order::Ohwi, 2, 3));
-    let refusal = |filter: Filter| FloatConv::new(cpu, &filter, &[0.0; 6], None).err().unwrap().to_string();
+    let weights = Weights::copied(&[0f32; 6], Encoding::F32);
+    let refusal = |filter: Filter| FloatConv::new(cpu, &filter, &weights, None).err().unwrap().to_string();
     assert_eq!(refusal(Filter { stride: [0, 1], ..good }), "the stride cannot be [0, 1]");
     assert_eq!(refusal(Filter { groups: 0, ..good }), "the number of groups cannot be 0");
     assert_eq!(refusal(Filter { inputs: 4, ..good }), "the filter has 6 elements, but its shape needs 8");
     assert_eq!(refusal(Filter { size: [1 << 30; 2], inputs: 1 << 30, ..good }), "the size of the filter overflows");
 
-    let conv = FloatConv::new(cpu, &good, &[0.0; 6], None).unwrap();
+    let conv = FloatConv::new(cpu, &good, &weights, None).unwrap();
     let run = |input: &[f32], epilogue: Epilogue, output: &mut [f32]| {
         conv.run(&mut Context::new(cpu, 1), &Geometry::rows(1), input, &epilogue, output).unwrap_err().to_string()
     };
