@@ -1,8 +1,8 @@
 //! Convolutions and fully connected layers: a filter, packed once, with what can be fused after it.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use kernels::{DynamicConv, Filter, FloatConv, Geometry, QuantizedConv, QuantizedWeights};
+use kernels::{DynamicConv, Encoding, Filter, FloatConv, Geometry, QuantizedConv, QuantizedWeights, Weights};
 
 use super::binary::{Binary, binary};
 use super::cast::cast;
@@ -130,31 +130,25 @@ impl Conv {
 
     fn prepare(&self, cx: &Context, inputs: &Inputs, groups: usize) -> Result<Packed> {
         let (weights, bias, cpu) = (inputs.get(Self::WEIGHTS)?, inputs.optional(Self::BIAS), cx.kernels.cpu());
-        let filter = self.filter(weights, groups)?;
+        let (filter, weights) = (self.filter(weights, groups)?, lend(cx, weights)?);
         let (kernel, bytes) = match &self.numerics {
             Numerics::Float => {
-                let (weights, bias) =
-                    (cast(cx, weights, DType::F32)?, bias.map(|bias| cast(cx, bias, DType::F32)).transpose()?);
-                let kernel = FloatConv::new(
-                    cpu,
-                    &filter,
-                    weights.as_slice()?,
-                    bias.as_ref().map(Tensor::as_slice).transpose()?,
-                )?;
+                let bias = bias.map(|bias| cast(cx, bias, DType::F32)).transpose()?;
+                let kernel = FloatConv::new(cpu, &filter, &weights, bias.as_ref().map(Tensor::as_slice).transpose()?)?;
                 let bytes = kernel.packed_bytes();
                 (Kernel::Float(kernel), bytes)
             }
             Numerics::Dynamic(scales) => {
-                let weights = QuantizedWeights { values: weights.as_slice()?, zero_point: 0, scales };
+                let weights = QuantizedWeights { values: &weights, zero_point: 0, scales };
                 let kernel = DynamicConv::new(cpu, &filter, weights, bias.map(Tensor::as_slice).transpose()?)?;
                 let bytes = kernel.packed_bytes();
                 (Kernel::Dynamic(kernel), bytes)
             }
             Numerics::Quantized(quantized) if quantized.dtype == DType::U8 => {
-                quantized.pack(cpu, &filter, weights, bias).map(|(kernel, bytes)| (Kernel::Unsigned(kernel), bytes))?
+                quantized.pack(cpu, &filter, &weights, bias).map(|(kernel, bytes)| (Kernel::Unsigned(kernel), bytes))?
             }
             Numerics::Quantized(quantized) => {
-                quantized.pack(cpu, &filter, weights, bias).map(|(kernel, bytes)| (Kernel::Signed(kernel), bytes))?
+                quantized.pack(cpu, &filter, &weights, bias).map(|(kernel, bytes)| (Kernel::Signed(kernel), bytes))?
             }
         };
         Ok(Packed { filter, kernel, _memory: cx.arena.reserve(bytes)? })
@@ -223,20 +217,30 @@ impl Conv {
     }
 }
 
+/// Weights as the kernels take them, which copies none of the usual types.
+pub(super) fn lend(cx: &Context, weights: &Tensor) -> Result<Weights> {
+    let encoding = match weights.dtype() {
+        DType::F32 => Encoding::F32,
+        DType::F16 => Encoding::F16,
+        DType::U8 => Encoding::U8,
+        DType::I8 => Encoding::I8,
+        _ => return lend(cx, &cast(cx, weights, DType::F32)?),
+    };
+    Ok(Weights { bytes: Arc::new(weights.clone()), encoding })
+}
+
 impl Quantized {
     fn pack<T: Element + kernels::Byte>(
         &self,
         cpu: kernels::Cpu,
         filter: &Filter,
-        weights: &Tensor,
+        values: &Weights,
         bias: Option<&Tensor>,
     ) -> Result<(QuantizedConv<T>, usize)> {
         let (bias, zero_point, scales) =
             (bias.map(Tensor::as_slice).transpose()?, self.weight_zero_point, &self.weight_scales);
-        let kernel = with_type!(weights.dtype(), W in [u8, i8] => {
-            let weights = QuantizedWeights { values: weights.as_slice::<W>()?, zero_point, scales };
-            QuantizedConv::new(cpu, filter, weights, bias, self.input, self.output, stored_clamp(self.clamp))?
-        });
+        let weights = QuantizedWeights { values, zero_point, scales };
+        let kernel = QuantizedConv::new(cpu, filter, weights, bias, self.input, self.output, stored_clamp(self.clamp))?;
         let bytes = kernel.packed_bytes();
         Ok((kernel, bytes))
     }

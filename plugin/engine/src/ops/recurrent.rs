@@ -3,6 +3,7 @@
 use kernels::{Epilogue, Filter, FloatConv, Geometry};
 
 use super::concat::stack;
+use super::conv::lend;
 use super::permute::transpose;
 use super::prelude::*;
 use super::quantize::RoundRows;
@@ -54,7 +55,7 @@ impl Matrix {
     fn new(cx: &Context, weights: &Tensor, bias: Option<&Tensor>) -> Result<Self> {
         let ([outputs, inputs], bias) = (weights.dims()?, bias.map(Tensor::as_slice).transpose()?);
         let filter = Filter::fully_connected(Order::Ohwi, outputs, inputs);
-        let kernel = FloatConv::new(cx.kernels.cpu(), &filter, weights.as_slice()?, bias)?;
+        let kernel = FloatConv::new(cx.kernels.cpu(), &filter, &lend(cx, weights)?, bias)?;
         Ok(Self { _memory: cx.arena.reserve(kernel.packed_bytes())?, kernel, outputs })
     }
 

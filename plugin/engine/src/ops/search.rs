@@ -23,7 +23,17 @@ impl Op for ArgExtreme {
             DType::Bool | DType::F16 => cast(cx, x, DType::F32)?,
             _ => x.clone(),
         };
-        let mut y = cx.arena.alloc(DType::I64, &joined(&[&x.shape()[..along], &x.shape()[along + 1..]]))?;
+        let shape = joined(&[&x.shape()[..along], &x.shape()[along + 1..]]);
+        if let (true, 1, DType::F32 | DType::U8 | DType::I8, DType::I32 | DType::I64) =
+            (self.largest, inner, x.dtype(), self.dtype)
+        {
+            let mut y = cx.arena.alloc(self.dtype, &shape)?;
+            with_type!(x.dtype(), T in [f32, u8, i8] => with_type!(self.dtype, O in [i32, i64] => {
+                kernels::argmax::<T, O>(&mut cx.kernels, len, x.as_slice()?, y.as_mut_slice()?)?
+            }));
+            return one(y);
+        }
+        let mut y = cx.arena.alloc(DType::I64, &shape)?;
         let wanted = if self.largest { Ordering::Greater } else { Ordering::Less };
         with_type!(x.dtype(), T => extremes(x.as_slice::<T>()?, [len, inner], wanted, y.as_mut_slice()?));
         one(cast(cx, &y, self.dtype)?)

@@ -5,7 +5,7 @@ use crate::executor::Context;
 use crate::graph::{Graph, Node, Wire};
 use crate::ops::{
     Activation, Arithmetic, Binary, Conv, Layer, Lookup, MatMul, Numerics, Order, Pad, PadSpatial, Padding, Sliding,
-    Unary, binary, margins,
+    Unary, binary, cast, margins,
 };
 use crate::tensor::{DType, Tensor, tvec};
 
@@ -188,8 +188,9 @@ impl<'a> FloatLayer<'a> {
                 .all(|&factor| factor.is_finite() && (op == Binary::Mul || factor != 0.0));
             let plain = self.conv.is_float() && self.inputs[Conv::RESIDUAL] == Wire::ABSENT && finite;
             let Some(weights) = graph.constant(self.inputs[Conv::WEIGHTS]).filter(|_| plain) else { return Ok(false) };
-            let factors = operand.clone().reshape(&self.conv.channel_axes(weights))?;
-            self.inputs[Conv::WEIGHTS] = graph.wire(Some(binary(cx, op, weights, &factors)?.into()));
+            let weights = cast(cx, weights, DType::F32)?;
+            let factors = operand.clone().reshape(&self.conv.channel_axes(&weights))?;
+            self.inputs[Conv::WEIGHTS] = graph.wire(Some(binary(cx, op, &weights, &factors)?.into()));
         }
         self.inputs[Conv::BIAS] = graph.wire(Some(binary(cx, op, &bias, operand)?.into()));
         Ok(true)

@@ -3,6 +3,7 @@
 mod dilate;
 mod fold;
 mod fuse;
+mod halves;
 mod prune;
 mod variables;
 
@@ -17,6 +18,7 @@ use crate::tensor::Tensor;
 /// Prunes and folds, which leaves plain operators on plain constants. Variables that have a value in `fixed` and that
 /// the graph never writes become constants; their handles are returned.
 pub(crate) fn simplify(cx: &mut Context, graph: &mut Graph, fixed: &[Option<Tensor>]) -> Result<Vec<usize>> {
+    halves::keep_halves(graph);
     prune::prune(graph);
     fold::fold(cx, graph)?;
     let frozen = variables::freeze(graph, fixed);

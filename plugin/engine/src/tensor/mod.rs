@@ -206,6 +206,12 @@ impl Tensor {
     }
 }
 
+impl AsRef<[u8]> for Tensor {
+    fn as_ref(&self) -> &[u8] {
+        self.bytes()
+    }
+}
+
 impl Drop for Tensor {
     fn drop(&mut self) {
         self.buffer.release();

@@ -1,0 +1,73 @@
+//! Profiles `.tflite` models on made-up inputs, without WasmEdge: `profile THREADS LAYERS MODEL...`.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use wasmedge_tract_engine::{Budget, Config, DType, Engine, Format, Session, SessionOptions};
+
+fn main() -> Result<()> {
+    let mut arguments = std::env::args().skip(1);
+    let mut number = || arguments.next()?.parse().ok();
+    let (threads, shown) = number().zip(number()).context("usage: profile THREADS LAYERS MODEL...")?;
+    for path in arguments {
+        let (engine, budget) = (Engine::new(Config { threads, ..Config::default() }), Budget::new(usize::MAX));
+        let (bytes, start) = (std::fs::read(&path)?, Instant::now());
+        let model = engine.load(&bytes, Format::TensorFlowLite, &budget)?;
+        let loaded = start.elapsed();
+        let mut session = engine.session(&model, &budget, SessionOptions::default())?;
+        let planned = start.elapsed() - loaded;
+        feed(&mut session)?;
+        let (first, warm) =
+            (fastest(&mut session, Duration::ZERO)?, fastest(&mut session, Duration::from_millis(150))?);
+        let arena = session.statistics().arena_bytes >> 10;
+        println!(
+            "{path}: load {loaded:.2?}, plan {planned:.2?}, first {first:.2?}, warm {warm:.3?}, arena {arena} KiB"
+        );
+
+        let mut session = engine.session(&model, &budget, SessionOptions { profile: true, ..Default::default() })?;
+        feed(&mut session)?;
+        fastest(&mut session, Duration::from_millis(200))?;
+        report(&session, shown);
+    }
+    Ok(())
+}
+
+fn feed(session: &mut Session) -> Result<()> {
+    for input in session.model().inputs().to_vec() {
+        let (dtype, shape) = input.dtype.zip(input.fixed_shape()).context("an input has no fixed type and shape")?;
+        let values = (0..shape.product()).map(|index: usize| (index * 37 % 251) as u8);
+        let bytes: Vec<u8> = match dtype {
+            DType::F32 => values.flat_map(|value| (f32::from(value) / 251.0).to_ne_bytes()).collect(),
+            DType::U8 | DType::I8 => values.collect(),
+            _ => vec![0; values.len() * dtype.size()],
+        };
+        session.feed_bytes(&input.name, &bytes)?;
+    }
+    Ok(())
+}
+
+fn fastest(session: &mut Session, within: Duration) -> Result<Duration> {
+    let (start, mut best) = (Instant::now(), Duration::MAX);
+    while best == Duration::MAX || start.elapsed() < within {
+        session.run()?;
+        best = best.min(session.statistics().last_run);
+    }
+    Ok(best)
+}
+
+/// The share of each operator, and the slowest layers.
+fn report(session: &Session, shown: usize) {
+    let (statistics, mut operators) = (session.statistics(), BTreeMap::<_, Duration>::new());
+    statistics.layers.iter().for_each(|layer| *operators.entry(&layer.operator).or_default() += layer.time);
+    let total: Duration = operators.values().sum();
+    let shares = operators.iter().map(|(operator, time)| (operator, 100.0 * time.div_duration_f64(total)));
+    let shares: Vec<_> =
+        shares.filter(|(_, share)| *share >= 1.0).map(|(name, share)| format!("{name} {share:.0}%")).collect();
+    println!("    {}", shares.join(", "));
+    let mut layers: Vec<_> = statistics.layers.iter().enumerate().collect();
+    layers.sort_by_key(|(_, layer)| std::cmp::Reverse(layer.time));
+    for (position, layer) in layers.into_iter().take(shown) {
+        println!("    {position:3} {:9.1?} {} {:.60}", layer.time / statistics.runs as u32, layer.operator, layer.name);
+    }
+}
