@@ -1,5 +1,7 @@
 //! Why a host function failed.
 
+use wasmedge_tract_engine as engine;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// The status codes of the `tract_` functions. They are part of the ABI, so a number never changes its meaning.
@@ -31,6 +33,24 @@ pub struct Error {
 impl Error {
     pub fn new(kind: Kind, message: impl ToString) -> Self {
         Self { kind, message: message.to_string() }
+    }
+}
+
+impl From<engine::Error> for Error {
+    fn from(error: engine::Error) -> Self {
+        let kind = match error.kind() {
+            engine::ErrorKind::BadModel => Kind::BadModel,
+            engine::ErrorKind::Unsupported => Kind::Unsupported,
+            engine::ErrorKind::UnknownTensor => Kind::UnknownTensor,
+            engine::ErrorKind::WrongType => Kind::WrongType,
+            engine::ErrorKind::WrongSize => Kind::WrongSize,
+            engine::ErrorKind::MissingInput => Kind::MissingInput,
+            engine::ErrorKind::Run => Kind::Run,
+            engine::ErrorKind::Limit => {
+                return Self::new(Kind::Limit, format_args!("{error}; see the host's WASMEDGE_TRACT_MAX_* settings"));
+            }
+        };
+        Self::new(kind, error)
     }
 }
 

@@ -4,7 +4,6 @@
 //! [`function::Function`] gets typed parameters, the guest's checked [`memory::Memory`] and the state of its [`vm::Vm`].
 
 #![deny(unsafe_code)]
-#![allow(dead_code)] // Until the model modules use the rest of the glue.
 
 mod error;
 mod function;
@@ -26,12 +25,12 @@ const MODULES: [Module; 3] = [
     Module {
         name: c"wasmedge_tensorflow",
         description: c"TensorFlow models, by wasmedge-tract",
-        functions: model::functions,
+        functions: model::tensorflow_functions,
     },
     Module {
         name: c"wasmedge_tensorflowlite",
         description: c"TensorFlow Lite models, by wasmedge-tract",
-        functions: model::functions,
+        functions: model::lite_functions,
     },
     Module { name: c"wasmedge_image", description: c"Image decoding, by wasmedge-tract", functions: image::functions },
 ];

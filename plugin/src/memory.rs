@@ -4,6 +4,10 @@ use std::ops::Range;
 
 use crate::error::{Error, Result, error};
 
+/// Converters join the names of fused operators, so real ones reach a few kilobytes.
+const LONGEST_NAME: usize = 16 << 10;
+const MOST_NAMES: usize = 1024;
+
 /// Two parameters: the address of some bytes, and how many there are.
 #[derive(Clone, Copy, Debug)]
 pub struct Span {
@@ -59,10 +63,27 @@ impl<'a> Memory<'a> {
             .map_err(|cause| error!(InvalidArgument, "the text at address {} is not UTF-8: {cause}", span.start))
     }
 
+    /// A text of bounded length, which is therefore cheap to copy, compare and quote.
+    pub fn name(&self, span: Span) -> Result<&str> {
+        match self.bytes(span)?.len() {
+            ..=LONGEST_NAME => self.text(span),
+            len => Err(error!(InvalidArgument, "a name has {len} bytes, and may have at most {LONGEST_NAME}")),
+        }
+    }
+
+    /// A list of names, each given as an address and a length.
+    pub fn names(&self, array: Array<2>) -> Result<Vec<&str>> {
+        let spans = self.records(array)?;
+        if spans.len() > MOST_NAMES {
+            return Err(error!(InvalidArgument, "a list has {} names, and may have at most {MOST_NAMES}", spans.len()));
+        }
+        spans.map(|[start, len]| self.name(Span { start, len })).collect()
+    }
+
     pub fn records<const WORDS: usize>(
         &self,
         array: Array<WORDS>,
-    ) -> Result<impl ExactSizeIterator<Item = [u32; WORDS]>> {
+    ) -> Result<impl ExactSizeIterator<Item = [u32; WORDS]> + Clone> {
         let bytes = self.bytes(Pointer(array.start).span((array.count as usize).saturating_mul(4 * WORDS))?)?;
         let (records, _) = bytes.as_chunks::<4>().0.as_chunks::<WORDS>();
         Ok(records.iter().map(|record| record.map(u32::from_le_bytes)))

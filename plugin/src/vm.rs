@@ -8,12 +8,37 @@ use std::cell::RefCell;
 use std::ffi::CStr;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
-use crate::error::Error;
+use wasmedge_tract_engine::{Budget, Session};
+
+use crate::error::{Error, Result};
+use crate::handles::Handles;
+use crate::model::{GuestSession, Upload};
+use crate::settings::settings;
 
 /// All that the plugin holds for one VM. It is dropped with the last of the VM's module instances.
-#[derive(Default)]
 pub struct Vm {
+    pub budget: Budget,
+    pub sessions: Handles<GuestSession>,
+    pub uploads: Handles<Upload>,
     pub last_error: Option<Error>,
+}
+
+impl Default for Vm {
+    fn default() -> Self {
+        Self {
+            budget: Budget::new(settings().max_memory_bytes),
+            sessions: Handles::new("session"),
+            uploads: Handles::new("upload"),
+            last_error: None,
+        }
+    }
+}
+
+impl Vm {
+    /// The engine's side of a session, once any background run of it has ended.
+    pub fn session(&mut self, handle: u32) -> Result<&mut Session> {
+        self.sessions.get_mut(handle)?.idle()
+    }
 }
 
 /// Module instances that were created together.

@@ -1,15 +1,41 @@
 //! The import modules `wasmedge_tensorflow` and `wasmedge_tensorflowlite`.
+//!
+//! Each has upstream's two generations of functions for its own format, and our `tract_` functions, which serve any.
+//! All are thin adapters over one [`GuestSession`].
 
-use crate::error::Result;
-use crate::function::{Call, Function, Returns};
-use crate::memory::Reply;
-use crate::record::Record;
+mod own;
+mod session;
+mod shape;
+mod upstream;
 
-pub fn functions() -> Vec<Function> {
-    vec![Function::new("tract_last_error", Returns::STATUS, last_error)]
+use std::sync::LazyLock;
+
+use wasmedge_tract_engine::Engine;
+
+pub use own::Upload;
+pub use session::GuestSession;
+use upstream::Family;
+
+use crate::function::Function;
+use crate::settings::settings;
+
+pub fn tensorflow_functions() -> Vec<Function> {
+    functions(Family::TensorFlow)
 }
 
-fn last_error(Call { memory, vm }: &mut Call, reply: Reply) -> Result<()> {
-    let (status, message) = vm.last_error.as_ref().map_or((0, ""), |error| (error.kind as u32, &error.message));
-    memory.reply(reply, Record::default().u32(status).text(message).bytes())
+pub fn lite_functions() -> Vec<Function> {
+    functions(Family::Lite)
+}
+
+fn functions(family: Family) -> Vec<Function> {
+    [upstream::v02::functions(family), upstream::v03::functions(family), own::functions()]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+/// Started by the first model, so that a host whose guests run none gets no threads.
+fn engine() -> &'static Engine {
+    static ENGINE: LazyLock<Engine> = LazyLock::new(|| Engine::new(settings().engine));
+    &ENGINE
 }

@@ -1,0 +1,115 @@
+//! From a model's bytes to a session.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use wasmedge_tract_engine::{FileKind, Format, Model, SessionOptions};
+
+use super::{Upload, describe};
+use crate::error::{Result, error};
+use crate::function::Call;
+use crate::memory::{Array, Memory, Pointer, Reply, Span};
+use crate::model::{GuestSession, engine};
+use crate::vm::Vm;
+
+/// A format's number is its place here, plus 1.
+const FORMATS: [Format; 3] = [Format::TensorFlowLite, Format::GraphDef, Format::SavedModel];
+
+const PROFILE_FLAG: u32 = 1;
+
+pub fn format_code(format: Format) -> u32 {
+    (1..).zip(FORMATS).find(|&(_, known)| known == format).map_or(0, |(code, _)| code)
+}
+
+pub fn detect_format(Call { memory, .. }: &mut Call, file: Span, out: Pointer) -> Result<()> {
+    memory.write_u32(out, FileKind::of(memory.bytes(file)?).format().map_or(0, format_code))
+}
+
+pub fn upload_create(Call { memory, vm }: &mut Call, out: Pointer) -> Result<()> {
+    memory.check_u32(out)?;
+    memory.write_u32(out, vm.uploads.insert(Upload::new(&vm.budget)?)?)
+}
+
+pub fn upload_append(Call { memory, vm }: &mut Call, upload: u32, file: Span, piece: Span) -> Result<()> {
+    vm.uploads.get_mut(upload)?.append(memory.name(file)?, memory.bytes(piece)?)
+}
+
+pub fn upload_describe(Call { memory, vm }: &mut Call, upload: u32, options: Array<1>, reply: Reply) -> Result<()> {
+    let model = load(vm, upload, &Options::read(memory, options)?)?;
+    memory.reply(reply, describe::model(&model).bytes())
+}
+
+pub fn upload_delete(call: &mut Call, upload: u32) -> Result<()> {
+    call.vm.uploads.remove(upload).map(drop)
+}
+
+pub fn session_create(Call { memory, vm }: &mut Call, upload: u32, options: Array<1>, out: Pointer) -> Result<()> {
+    memory.check_u32(out)?;
+    let options = Options::read(memory, options)?;
+    let session = GuestSession::open(vm, options.session.clone(), |vm| load(vm, upload, &options))?;
+    memory.write_u32(out, session)
+}
+
+pub fn session_delete(call: &mut Call, session: u32) -> Result<()> {
+    call.vm.sessions.remove(session).map(drop)
+}
+
+struct Options<'a> {
+    format: Option<Format>,
+    tags: Vec<&'a str>,
+    session: SessionOptions,
+}
+
+impl<'a> Options<'a> {
+    /// A guest may leave out words from the end, which then count as 0.
+    fn read(memory: &'a Memory, array: Array<1>) -> Result<Self> {
+        let mut words = memory.records(array)?.map(|[word]| word);
+        let [format, threads, flags, keep, keep_count, tags, tag_count] =
+            std::array::from_fn(|_| words.next().unwrap_or(0));
+        let known_format = format.checked_sub(1).map(|index| FORMATS.get(index as usize).copied());
+        if known_format == Some(None) || flags & !PROFILE_FLAG != 0 || words.any(|word| word != 0) {
+            return Err(error!(
+                InvalidArgument,
+                "the options (format {format}, flags {flags:#x}) are newer than this plugin"
+            ));
+        }
+        let keep = memory.names(Array { start: keep, count: keep_count })?;
+        let tags = memory.names(Array { start: tags, count: tag_count })?;
+        Ok(Self {
+            format: known_format.flatten(),
+            tags: if tags.is_empty() { vec!["serve"] } else { tags },
+            session: SessionOptions {
+                threads: (threads != 0).then_some(threads as usize),
+                keep: keep.into_iter().map(str::to_owned).collect(),
+                profile: flags & PROFILE_FLAG != 0,
+            },
+        })
+    }
+}
+
+/// The file without a name is a whole model. Files with names are a SavedModel's.
+fn load(vm: &mut Vm, upload: u32, options: &Options) -> Result<Arc<Model>> {
+    let (files, budget) = (vm.uploads.get_mut(upload)?.files(), &vm.budget);
+    let model = match (files.get(""), options.format) {
+        (None, _) if files.is_empty() => return Err(error!(BadModel, "nothing has been appended to the upload")),
+        (None, None | Some(Format::SavedModel)) => engine().load_saved_model(files, &options.tags, budget),
+        (None, Some(format)) => {
+            return Err(error!(BadModel, "expected {}, but got a SavedModel's folder", FileKind::Model(format)));
+        }
+        (Some(file), format) => match format.map_or_else(|| detect(file), Ok)? {
+            // That is enough for one without variables.
+            Format::SavedModel => {
+                let _copy = budget.reserve(file.len())?;
+                let files = BTreeMap::from([("saved_model.pb".to_owned(), file.clone())]);
+                engine().load_saved_model(&files, &options.tags, budget)
+            }
+            format => engine().load(file, format, budget),
+        },
+    };
+    Ok(model?)
+}
+
+fn detect(file: &[u8]) -> Result<Format> {
+    let kind = FileKind::of(file);
+    kind.format().ok_or_else(|| error!(BadModel, "the file is not a TensorFlow or TensorFlow Lite model: it is {kind}"))
+}

@@ -1,0 +1,42 @@
+//! A model's files, arriving in pieces.
+
+use std::collections::BTreeMap;
+
+use wasmedge_tract_engine::{Budget, Reservation};
+
+use crate::error::{Result, error};
+use crate::settings::settings;
+
+/// What a file costs beyond its name and contents, so that empty ones are not free.
+const FILE_OVERHEAD: usize = 256;
+
+pub struct Upload {
+    files: BTreeMap<String, Vec<u8>>,
+    size: usize,
+    memory: Reservation,
+}
+
+impl Upload {
+    pub fn new(budget: &Budget) -> Result<Self> {
+        Ok(Self { files: BTreeMap::new(), size: 0, memory: budget.reserve(0)? })
+    }
+
+    pub fn files(&self) -> &BTreeMap<String, Vec<u8>> {
+        &self.files
+    }
+
+    pub fn append(&mut self, name: &str, piece: &[u8]) -> Result<()> {
+        let (size, most) = (self.size.saturating_add(piece.len()), settings().engine.limits.model_bytes);
+        if size > most {
+            return Err(error!(Limit, "the model has over {most} bytes, the limit of WASMEDGE_TRACT_MAX_MODEL_BYTES"));
+        }
+        let overhead = if self.files.contains_key(name) { 0 } else { name.len() + FILE_OVERHEAD };
+        self.memory.grow(piece.len() + overhead)?;
+        let file = self.files.entry(name.to_owned()).or_default();
+        file.try_reserve(piece.len())
+            .map_err(|_| error!(Limit, "the host has no memory for a model of {size} bytes"))?;
+        file.extend_from_slice(piece);
+        self.size = size;
+        Ok(())
+    }
+}

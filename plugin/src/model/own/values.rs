@@ -1,0 +1,66 @@
+//! The real numbers that a tensor stands for.
+
+use std::borrow::Cow;
+
+use half::f16;
+use wasmedge_tract_engine::{DType, Quantization, Session, Tensor};
+
+use crate::error::{Result, error};
+
+pub struct RealValues<'a> {
+    pub tensor: &'a Tensor,
+    quantization: Option<Cow<'a, Quantization>>,
+}
+
+impl<'a> RealValues<'a> {
+    pub fn of(session: &'a Session, name: &str) -> Result<Self> {
+        let (model, tensor) = (session.model(), session.output(name)?);
+        let quantization = match tensor.dtype() {
+            DType::Complex64 => return Err(error!(WrongType, "output {name:?} is complex, so it has no real values")),
+            // Converters leave stale parameters on float tensors.
+            DType::F16 | DType::F32 | DType::F64 | DType::Bool => None,
+            _ => match model.output_index(name).and_then(|index| model.outputs().get(index)) {
+                Some(output) => output.quantization.as_ref().map(Cow::Borrowed),
+                None => model.tensor(name)?.quantization.map(Cow::Owned),
+            },
+        };
+        Ok(Self { tensor, quantization })
+    }
+
+    /// Calls `visit` with each element's index and value, in order.
+    pub fn visit(&self, visit: impl FnMut(usize, f32)) {
+        match self.tensor.dtype() {
+            DType::F16 => self.decode(|bytes| f16::from_le_bytes(bytes).to_f64(), visit),
+            DType::F32 => self.decode(|bytes| f32::from_le_bytes(bytes).into(), visit),
+            DType::F64 => self.decode(f64::from_le_bytes, visit),
+            DType::I8 => self.decode(|bytes| i8::from_le_bytes(bytes).into(), visit),
+            DType::I16 => self.decode(|bytes| i16::from_le_bytes(bytes).into(), visit),
+            DType::I32 => self.decode(|bytes| i32::from_le_bytes(bytes).into(), visit),
+            DType::I64 => self.decode(|bytes| i64::from_le_bytes(bytes) as f64, visit),
+            DType::U8 => self.decode(|[byte]| byte.into(), visit),
+            DType::U16 => self.decode(|bytes| u16::from_le_bytes(bytes).into(), visit),
+            DType::U32 => self.decode(|bytes| u32::from_le_bytes(bytes).into(), visit),
+            DType::U64 => self.decode(|bytes| u64::from_le_bytes(bytes) as f64, visit),
+            DType::Bool => self.decode(|[byte]| u8::from(byte != 0).into(), visit),
+            DType::Complex64 => {}
+        }
+    }
+
+    fn decode<const SIZE: usize>(&self, number: impl Fn([u8; SIZE]) -> f64, mut visit: impl FnMut(usize, f32)) {
+        let (elements, _) = self.tensor.bytes().as_chunks::<SIZE>();
+        let (scales, zero_points, run) = match self.quantization.as_deref() {
+            Some(Quantization { scales, zero_points, axis }) if scales.len() > 1 => {
+                (&scales[..], &zero_points[..], self.tensor.shape().iter().skip(axis.saturating_add(1)).product())
+            }
+            Some(Quantization { scales, zero_points, .. }) => (&scales[..], &zero_points[..], elements.len()),
+            None => (&[1.0][..], &[0][..], elements.len()),
+        };
+        // Each run of elements shares one scale.
+        let (run, parameters) = (run.max(1), scales.iter().zip(zero_points).cycle());
+        for (turn, (elements, (&scale, &zero_point))) in elements.chunks(run).zip(parameters).enumerate() {
+            for (offset, &bytes) in elements.iter().enumerate() {
+                visit(turn * run + offset, ((number(bytes) - f64::from(zero_point)) * f64::from(scale)) as f32);
+            }
+        }
+    }
+}

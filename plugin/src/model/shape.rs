@@ -1,0 +1,42 @@
+//! A shape and an element type, as a guest states them.
+
+use std::fmt::Display;
+use std::ops::Deref;
+
+use wasmedge_tract_engine::DType;
+
+use crate::error::{Result, error};
+
+const HIGHEST_RANK: usize = 32;
+
+/// Held on the stack, because feeding must not allocate.
+pub struct Shape {
+    sizes: [usize; HIGHEST_RANK],
+    rank: usize,
+}
+
+impl Shape {
+    pub fn new<T: TryInto<usize> + Display + Copy>(sizes: impl ExactSizeIterator<Item = T>) -> Result<Self> {
+        let mut shape = Self { sizes: [0; HIGHEST_RANK], rank: sizes.len() };
+        if shape.rank > HIGHEST_RANK {
+            return Err(error!(WrongSize, "a shape has {} axes, and may have at most {HIGHEST_RANK}", shape.rank));
+        }
+        for (slot, size) in shape.sizes.iter_mut().zip(sizes) {
+            *slot = size.try_into().map_err(|_| error!(WrongSize, "an axis cannot have the size {size}"))?;
+        }
+        Ok(shape)
+    }
+}
+
+impl Deref for Shape {
+    type Target = [usize];
+
+    fn deref(&self) -> &[usize] {
+        &self.sizes[..self.rank]
+    }
+}
+
+/// The type with this number of TensorFlow's.
+pub fn dtype(code: u32) -> Result<DType> {
+    DType::from_tensorflow(code as i32).ok_or_else(|| error!(WrongType, "{code} is not the number of a supported type"))
+}
