@@ -114,8 +114,8 @@ pub(crate) use error;
 
 thread_local!(static LAST_ERROR: Cell<Option<Error>> = const { Cell::new(None) });
 
-/// Takes the latest failure of the calls that cannot return one: the chaining methods of `Session`, and the
-/// `load_*_image_to_*` functions. Gives `None` if none has failed since the last time that this was called.
+/// Takes the latest failure of the calls that cannot return one: the chaining methods of [`Session`](crate::Session),
+/// and the `load_*_image_to_*` functions. Gives `None` if none has failed since this was last called.
 ///
 /// ```no_run
 /// if let Some(error) = wasmedge_tract_guest::last_error() {

@@ -61,15 +61,7 @@ impl Session {
         let name = self.output_name(&output)?;
         let answer = self.handle()?.top_k(name, k)?;
         let record = &mut Record(&answer);
-        let (classes, count) = (record.u32()? as usize, labels.len());
-        if count != 0 && count != classes {
-            let hint = match classes.checked_signed_diff(count) {
-                Some(1) => ": the model may have a background class before the first label",
-                Some(-1) => ": the first label may be a background class that the model lacks",
-                _ => "",
-            };
-            return Err(error!(WrongSize, "there are {count} labels, but `{name}` has {classes} classes{hint}"));
-        }
+        labels.check_count(name, record.u32()? as usize)?;
         record.list(|row| row.list(|class| Ok(Class::new(class.u32()? as usize, class.f32()?, labels))))
     }
 }

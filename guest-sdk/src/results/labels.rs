@@ -58,6 +58,18 @@ impl Labels {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
+
+    /// Labels that are one out would give every class a wrong name, and nobody might notice.
+    pub(super) fn check_count(&self, output: &str, classes: usize) -> Result<()> {
+        let hint = match classes.checked_signed_diff(self.len()) {
+            _ if self.is_empty() => return Ok(()),
+            Some(0) => return Ok(()),
+            Some(1) => ": the model may have a background class before the first label",
+            Some(-1) => ": the first label may be a background class that the model lacks",
+            _ => "",
+        };
+        Err(error!(WrongSize, "there are {} labels, but `{output}` has {classes} classes{hint}", self.len()))
+    }
 }
 
 impl<S: Into<String>> FromIterator<S> for Labels {

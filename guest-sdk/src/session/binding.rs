@@ -4,7 +4,7 @@ use std::ops::{Index, IndexMut};
 
 use super::Session;
 use crate::element::TensorType;
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::sys::model::Buffer;
 use crate::tensor::TensorKey;
 
@@ -90,16 +90,23 @@ impl Session {
 impl<'a> Binding<'a> {
     /// Attaches a buffer that each run copies to an input. It must have the input's type and present length.
     pub fn input<T: TensorType>(&mut self, input: impl TensorKey, values: &'a mut [T]) -> Result<Slot<T>> {
+        self.session.set_input(&input, values)?;
         let buffer = Buffer::new(self.session.input_name(&input)?, values);
-        self.session.handle()?.check_input(&buffer)?;
         Ok(attach(&mut self.inputs, buffer, true))
     }
 
     /// [Requests](Session::request_output) an output, and attaches a buffer that each run fills with it. Its type and
     /// length are checked now as far as the model states them, and again at each run.
     pub fn output<T: TensorType>(&mut self, output: impl TensorKey, values: &'a mut [T]) -> Result<Slot<T>> {
-        let buffer = Buffer::new(self.session.output_name(&output)?, values);
-        self.session.handle()?.check_output(&buffer)?;
+        let name = self.session.output_name(&output)?;
+        let info = self.session.tensor_info(name)?;
+        if info.data_type.is_some_and(|data_type| data_type != T::DATA_TYPE) {
+            return Err(error!(WrongType, "a buffer of {} cannot hold {info}", T::DATA_TYPE));
+        }
+        if !self.session.is_resized && info.element_count().is_some_and(|count| count != values.len()) {
+            return Err(error!(WrongSize, "a buffer of {} values does not match {info}", values.len()));
+        }
+        let buffer = Buffer::new(name, values);
         self.session.request_output(output)?;
         Ok(attach(&mut self.outputs, buffer, false))
     }

@@ -46,7 +46,7 @@ impl Session {
         };
         SessionOptions::new().format(format).load(model_buf.as_ref()).unwrap_or_else(|error| {
             remember(error.clone());
-            Self { handle: Err(error), model: ModelInfo::empty(format), chain: Chain::Intact }
+            Self::assemble(Err(error), ModelInfo::empty(format))
         })
     }
 

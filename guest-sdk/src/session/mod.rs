@@ -43,6 +43,8 @@ pub struct Session {
     /// Only [`Session::new`] makes a session whose model did not load.
     handle: Result<Handle>,
     model: ModelInfo,
+    /// Whether an input was given a shape, after which the outputs' need not be those that the model states.
+    is_resized: bool,
     chain: chaining::Chain,
 }
 
@@ -64,7 +66,12 @@ impl Session {
     }
 
     fn with_handle(handle: Handle) -> Result<Self> {
-        Ok(Self { model: ModelInfo::read(&handle.describe()?)?, handle: Ok(handle), chain: Default::default() })
+        let model = ModelInfo::read(&handle.describe()?)?;
+        Ok(Self::assemble(Ok(handle), model))
+    }
+
+    fn assemble(handle: Result<Handle>, model: ModelInfo) -> Self {
+        Self { handle, model, is_resized: false, chain: Default::default() }
     }
 
     pub(crate) fn handle(&self) -> Result<&Handle> {
@@ -112,7 +119,8 @@ impl Session {
 
 /// Running.
 impl Session {
-    /// Copies `values` to an input, whose shape stays as the model or the latest feed has it.
+    /// Copies `values` to an input, whose shape stays as the latest feed or the model has it. Where the model leaves
+    /// one size open, such as the batch's, the number of values decides it.
     pub fn set_input<T: TensorType>(&mut self, input: impl TensorKey, values: &[T]) -> Result<()> {
         self.handle()?.feed(self.input_name(&input)?, values, None)
     }
@@ -125,6 +133,7 @@ impl Session {
         values: &[T],
         shape: &[usize],
     ) -> Result<()> {
+        self.is_resized = true;
         self.handle()?.feed(self.input_name(&input)?, values, Some(shape))
     }
 
@@ -206,6 +215,6 @@ impl Session {
 }
 
 /// Saturates, which no buffer's length can match.
-pub(crate) fn element_count(shape: &[usize]) -> usize {
+fn element_count(shape: &[usize]) -> usize {
     shape.iter().fold(1, |count, &size| count.saturating_mul(size))
 }

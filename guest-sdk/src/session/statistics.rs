@@ -15,7 +15,7 @@ pub struct Statistics {
     pub runs: u64,
     /// How long the latest run took.
     pub last_run: Duration,
-    /// The layers of the latest run, in order. Empty unless the session is [profiled](crate::SessionOptions::profile).
+    /// The layers, in order. Empty unless the session is [profiled](crate::SessionOptions::profile).
     pub layers: Vec<Layer>,
 }
 
@@ -27,7 +27,9 @@ pub struct Layer {
     pub name: String,
     /// What it computes.
     pub operator: String,
-    /// How long it took.
+    /// How often it has run. A layer in a loop runs once a turn.
+    pub calls: u64,
+    /// How long all those calls took together.
     pub time: Duration,
 }
 
@@ -40,8 +42,9 @@ impl Statistics {
             arena_size: record.u64()?,
             runs: record.u64()?,
             last_run: time(record)?,
-            layers: record
-                .list(|record| Ok(Layer { name: record.text()?, operator: record.text()?, time: time(record)? }))?,
+            layers: record.list(|record| {
+                Ok(Layer { name: record.text()?, operator: record.text()?, calls: record.u64()?, time: time(record)? })
+            })?,
         })
     }
 }

@@ -67,8 +67,6 @@ unsafe extern "C" {
         len: usize,
     ) -> u32;
     fn tract_fetch(session: u32, name: *const u8, len: usize) -> u32;
-    fn tract_check_input(session: u32, input: *const Buffer) -> u32;
-    fn tract_check_output(session: u32, output: *const Buffer) -> u32;
 
     fn tract_run(
         session: u32,
@@ -104,10 +102,13 @@ unsafe extern "C" {
     fn tract_output_arg_max(
         session: u32,
         name: *const u8,
-        name_len: usize,
-        classes: usize,
-        to: *mut u16,
+        len: usize,
+        scores: usize,
+        classes: *mut u16,
         count: usize,
+        to: *mut u8,
+        cap: usize,
+        size: *mut usize,
     ) -> u32;
 }
 
@@ -233,16 +234,6 @@ impl Handle {
         check(unsafe { tract_fetch(self.0, name.as_ptr(), name.len()) })
     }
 
-    pub fn check_input(&self, input: &Buffer) -> Result<()> {
-        // SAFETY: the host only reads the record and what it borrows.
-        check(unsafe { tract_check_input(self.0, input) })
-    }
-
-    pub fn check_output(&self, output: &Buffer) -> Result<()> {
-        // SAFETY: as for `check_input`.
-        check(unsafe { tract_check_output(self.0, output) })
-    }
-
     pub fn run(&self, inputs: &[Buffer], outputs: &mut [Buffer]) -> Result<()> {
         // SAFETY: the host writes only the outputs' slices, with values of their types, and keeps no address.
         check(unsafe { tract_run(self.0, inputs.as_ptr(), inputs.len(), outputs.as_ptr(), outputs.len()) })
@@ -307,10 +298,11 @@ impl Handle {
         reply(|to, cap, size| unsafe { tract_output_top_k(self.0, name.as_ptr(), name.len(), k, to, cap, size) })
     }
 
-    pub fn arg_max(&self, name: &str, classes: usize, into: &mut [u16]) -> Result<()> {
-        // SAFETY: the host reads the name and writes only the slice.
-        check(unsafe {
-            tract_output_arg_max(self.0, name.as_ptr(), name.len(), classes, into.as_mut_ptr(), into.len())
+    pub fn arg_max(&self, name: &str, scores: usize, classes: &mut [u16]) -> Result<Vec<u8>> {
+        let (len, count, classes) = (name.len(), classes.len(), classes.as_mut_ptr());
+        // SAFETY: the host reads the name, and writes the slice and within the reply's capacity.
+        reply(|to, cap, size| unsafe {
+            tract_output_arg_max(self.0, name.as_ptr(), len, scores, classes, count, to, cap, size)
         })
     }
 }
@@ -324,8 +316,7 @@ impl Drop for Handle {
 /// The host's record of a tensor's name and a slice. It owns the name, and stands for a `&'a mut [T]`.
 #[repr(C)]
 pub struct Buffer<'a> {
-    name: *mut u8,
-    name_len: usize,
+    name: Name,
     data_type: u32,
     data: *mut u8,
     data_len: usize,
@@ -335,8 +326,7 @@ pub struct Buffer<'a> {
 impl<'a> Buffer<'a> {
     pub fn new<T: TensorType>(name: &str, data: &'a mut [T]) -> Self {
         Self {
-            name: Box::into_raw(Box::<[u8]>::from(name.as_bytes())).cast(),
-            name_len: name.len(),
+            name: Name(Box::into_raw(Box::<[u8]>::from(name.as_bytes())).cast(), name.len()),
             data_type: T::val(),
             data_len: size_of_val(data),
             data: data.as_mut_ptr().cast(),
@@ -360,9 +350,13 @@ impl<'a> Buffer<'a> {
     }
 }
 
-impl Drop for Buffer<'_> {
+/// A boxed text, laid out for the host. If `Buffer` freed it, the borrow would last to the end of its scope.
+#[repr(C)]
+struct Name(*mut u8, usize);
+
+impl Drop for Name {
     fn drop(&mut self) {
-        // SAFETY: `new` made this from a box of that length.
-        drop(unsafe { Box::from_raw(std::ptr::slice_from_raw_parts_mut(self.name, self.name_len)) });
+        // SAFETY: `Buffer::new` made this from a box of that length.
+        drop(unsafe { Box::from_raw(std::ptr::slice_from_raw_parts_mut(self.0, self.1)) });
     }
 }

@@ -1,0 +1,89 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use wasmedge_tract_guest::{Format, ModelInfo, Quantization, Session, TensorInfo};
+
+/// Prints a model's inputs, outputs and operators, and whether it runs on this host.
+#[derive(argh::FromArgs)]
+struct Args {
+    /// a .tflite or .pb file, or a SavedModel's folder
+    #[argh(positional)]
+    model: PathBuf,
+    /// print JSON
+    #[argh(switch)]
+    json: bool,
+}
+
+fn main() -> Result<()> {
+    let args: Args = argh::from_env();
+    let model = ModelInfo::open(&args.model)?;
+    let mut obstacles = model.unsupported.clone();
+    // Opening a TensorFlow Lite model also checks each operator's types and options.
+    if model.format == Format::TensorFlowLite && obstacles.is_empty() {
+        obstacles.extend(Session::open(&args.model).err().map(|error| error.to_string()));
+    }
+    if args.json {
+        println!("{:#}", to_json(&model, &obstacles));
+    } else {
+        print(&model, &obstacles);
+    }
+    Ok(())
+}
+
+fn print(model: &ModelInfo, obstacles: &[String]) {
+    println!("{}, {} bytes", model.format, model.size);
+    section("Inputs", model.inputs.iter().map(describe));
+    section("Outputs", model.outputs.iter().map(describe));
+    for signature in &model.signatures {
+        let inputs = signature.inputs.iter().map(|(alias, name)| format!("input {alias} = {name}"));
+        let outputs = signature.outputs.iter().map(|(alias, name)| format!("output {alias} = {name}"));
+        section(&format!("Signature {}", signature.key.escape_debug()), inputs.chain(outputs));
+    }
+    section("Operators", model.operators.iter().map(|(name, count)| format!("{count:4} {name}")));
+    match (obstacles, model.format) {
+        ([], _) => println!("It runs here."),
+        (_, Format::TensorFlowLite) => section("It does not run here, because of", obstacles.iter().cloned()),
+        _ => section("It runs here only for outputs that need none of", obstacles.iter().cloned()),
+    }
+}
+
+fn section(title: &str, lines: impl Iterator<Item = String>) {
+    println!("{title}:");
+    // Names come from the file, and must not drive the terminal.
+    lines.for_each(|line| println!("  {}", line.replace(char::is_control, "?")));
+}
+
+fn describe(tensor: &TensorInfo) -> String {
+    match tensor.quantization.as_ref().map(|q| (&q.scales[..], &q.zero_points[..], q.axis)) {
+        None => tensor.to_string(),
+        Some(([scale], [zero_point], _)) => format!("{tensor}, scale {scale}, zero point {zero_point}"),
+        Some((scales, _, axis)) => format!("{tensor}, {} scales along axis {axis}", scales.len()),
+    }
+}
+
+fn to_json(model: &ModelInfo, obstacles: &[String]) -> Value {
+    let quantization = |q: &Quantization| json!({ "scales": q.scales, "zero_points": q.zero_points, "axis": q.axis });
+    let tensor = |tensor: &TensorInfo| {
+        json!({
+            "name": tensor.name,
+            "type": tensor.data_type.map(|data_type| data_type.to_string()),
+            "shape": tensor.shape,
+            "quantization": tensor.quantization.as_ref().map(quantization),
+        })
+    };
+    let aliases = |pairs: &[(String, String)]| Value::from_iter(pairs.iter().cloned());
+    let signatures = model.signatures.iter().map(|signature| {
+        (&signature.key, json!({ "inputs": aliases(&signature.inputs), "outputs": aliases(&signature.outputs) }))
+    });
+    json!({
+        "format": model.format.to_string(),
+        "size": model.size,
+        "inputs": Value::from_iter(model.inputs.iter().map(tensor)),
+        "outputs": Value::from_iter(model.outputs.iter().map(tensor)),
+        "signatures": Value::from_iter(signatures),
+        "operators": Value::from_iter(model.operators.iter().cloned()),
+        "runs": obstacles.is_empty(),
+        "unsupported": obstacles,
+    })
+}

@@ -1,0 +1,206 @@
+"""Writes the small models and the picture that the guests' tests use.
+
+    cargo xtask python tests/fixtures/requirements.txt tests/models/generate.py
+
+Each model computes something that a test can work out for itself, so no answers are recorded.
+"""
+
+import io
+import shutil
+import zipfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import flatbuffers
+import numpy as np
+import tensorflow as tf
+from ai_edge_litert import schema_py_generated as schema
+
+HERE = Path(__file__).parent
+v1 = tf.compat.v1
+
+Tensors = list[Any]
+Network = Callable[[], tuple[Tensors, Tensors]]
+
+TYPES = ["float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "bool"]
+
+
+def affine() -> tuple[Tensors, Tensors]:
+    """y = max(2x, 0) + 1 for a batch of three values each, by way of the tensor `positive`."""
+    x = v1.placeholder(tf.float32, [None, 3], "x")
+    positive = tf.nn.relu(2.0 * x, "positive")
+    return [x], [tf.add(positive, 1.0, "y")]
+
+
+def graph() -> tuple[Tensors, Tensors]:
+    """Separate parts of one graph, so that a run must pick out the one that it fetches."""
+    affine()
+    for name in TYPES:
+        tf.identity(v1.placeholder(name, None, f"{name}_in"), f"{name}_out")
+    tf.split(v1.placeholder(tf.int32, [4], "whole"), 2, name="halves")
+    turns = v1.placeholder(tf.int64, [], "turns")
+    (count,) = tf.while_loop(lambda turn: turn < turns, lambda turn: (turn + 1,), (tf.constant(0, tf.int64),))
+    tf.identity(count, "count")
+    tf.fill(v1.placeholder(tf.int32, [None], "size"), 1.0, "ones")
+    tf.io.read_file("any", "file")
+    return [], []
+
+
+def colors() -> tuple[Tensors, Tensors]:
+    """Classifies a picture as red, green or blue, by the mean of each channel."""
+    picture = v1.placeholder(tf.float32, [1, 8, 8, 3], "picture")
+    return [picture], [tf.reduce_mean(picture, [1, 2], name="scores")]
+
+
+def segmenter() -> tuple[Tensors, Tensors]:
+    """Scores each pixel as red, green or blue."""
+    picture = v1.placeholder(tf.float32, [1, 4, 8, 3], "picture")
+    return [picture], [tf.multiply(picture, 0.5, "scores")]
+
+
+def detector(order: list[str]) -> Network:
+    """Finds the same four boxes in any picture. The last lies beyond the count, and the first beyond the edge."""
+    outputs = {
+        "detection_boxes": [[[-0.25, 0.5, 0.5, 1.5], [0.25, 0.125, 0.75, 0.5], [0, 0, 0.5, 0.5], [0, 0, 1, 1]]],
+        "detection_classes": [[2, 0, 1, 1]],
+        "detection_scores": [[0.75, 0.875, 0.25, 1]],
+        "num_detections": [3],
+    }
+
+    def network() -> tuple[Tensors, Tensors]:
+        picture = v1.placeholder(tf.uint8, [1, 8, 8, 3], "picture")
+        zero = tf.minimum(tf.reduce_min(tf.cast(picture, tf.float32)), 0.0)
+        names = order or list(outputs)
+        values = [tf.constant(outputs[name], tf.float32) for name in names]
+        return [picture], [tf.add(zero, value, f"out{k}" if order else names[k]) for k, value in enumerate(values)]
+
+    return network
+
+
+def mtcnn_interface() -> tuple[Tensors, Tensors]:
+    """MTCNN's inputs and outputs. Its one face is the picture's top left quarter, scored by the first channel."""
+    picture = v1.placeholder(tf.float32, [None, None, 3], "input")
+    for name, shape in {"min_size": [], "thresholds": [3], "factor": []}.items():
+        v1.placeholder(tf.float32, shape, name)
+    half = tf.cast(tf.shape(picture)[:2], tf.float32) / 2
+    tf.reshape(tf.concat([[0.0, 0.0], half], 0), [1, 4], "box")
+    tf.reshape(tf.reduce_mean(picture[:, :, 0]) / 255, [1], "prob")
+    tf.reshape(tf.tile(half[:, None] / 2, [1, 5]), [1, 10], "landmarks")
+    return [], []
+
+
+def unsupported() -> tuple[Tensors, Tensors]:
+    """Converts to a custom operator, which no host has."""
+    x = v1.placeholder(tf.float32, [2, 2], "x")
+    return [x], [tf.linalg.det(x, "y")]
+
+
+def frozen(network: Network) -> bytes:
+    with tf.Graph().as_default() as built:
+        network()
+    return bytes(built.as_graph_def().SerializeToString(deterministic=True))
+
+
+def lite(network: Network, **settings: object) -> bytes:
+    with tf.Graph().as_default(), v1.Session() as session:
+        converter = v1.lite.TFLiteConverter.from_session(session, *network())
+        for name, value in settings.items():
+            setattr(converter, name, value)
+        return bytes(converter.convert())
+
+
+def quantized(network: Network) -> bytes:
+    def extremes() -> Iterator[list[Any]]:
+        yield from ([np.full((1, 8, 8, 3), level, np.float32)] for level in (0, 1))
+
+    return lite(
+        network,
+        optimizations=[tf.lite.Optimize.DEFAULT],
+        representative_dataset=extremes,
+        inference_input_type=tf.uint8,
+        inference_output_type=tf.uint8,
+    )
+
+
+def with_labels(model: bytes, labels: list[str]) -> bytes:
+    """Packs labels for the first output as TFLite's metadata does: a flatbuffer in the model, and a zip after it."""
+    builder = flatbuffers.Builder()
+
+    def table(slot: int, child: int, byte: tuple[int, int] | None = None) -> int:
+        builder.StartObject(8)
+        builder.PrependUOffsetTRelativeSlot(slot, child, 0)
+        if byte:
+            builder.PrependInt8Slot(*byte, 0)
+        return int(builder.EndObject())
+
+    def holding(slot: int, child: int) -> int:
+        builder.StartVector(4, 1, 4)
+        builder.PrependUOffsetTRelative(child)
+        return table(slot, builder.EndVector())
+
+    name, type_is_axis_labels, associated_files, output_tensors, subgraphs = 0, (2, 2), 6, 3, 3
+    file = table(name, builder.CreateString("labels.txt"), type_is_axis_labels)
+    builder.Finish(holding(subgraphs, holding(output_tensors, holding(associated_files, file))), b"M001")
+
+    parsed = schema.ModelT.InitFromPackedBuf(model, 0)
+    buffer, entry = schema.BufferT(), schema.MetadataT()
+    buffer.data, entry.name, entry.buffer = list(builder.Output()), "TFLITE_METADATA", len(parsed.buffers)
+    parsed.buffers.append(buffer)
+    parsed.metadata.append(entry)
+    builder = flatbuffers.Builder()
+    builder.Finish(parsed.Pack(builder), b"TFL3")
+    packed = io.BytesIO(bytes(builder.Output()))
+    with zipfile.ZipFile(packed, "a") as archive:
+        archive.writestr(zipfile.ZipInfo("labels.txt"), "\n".join(labels))
+    return packed.getvalue()
+
+
+def running_total() -> bytes:
+    """Keeps the sum of all its inputs from run to run."""
+    module = tf.Module()
+    module.total = tf.Variable([0.0])
+    module.add = tf.function(lambda x: {"total": module.total.assign_add(x)})
+    function = module.add.get_concrete_function(tf.TensorSpec([1], name="x"))
+    return bytes(tf.lite.TFLiteConverter.from_concrete_functions([function], module).convert())
+
+
+def save_scaler(folder: Path) -> None:
+    """scaled = values * [1, 2, 3], with the weights in a checkpoint."""
+    module = tf.Module()
+    module.weights = tf.Variable([1.0, 2.0, 3.0])
+    scale = tf.function(lambda values: {"scaled": values * module.weights})
+    shutil.rmtree(folder, ignore_errors=True)
+    tf.saved_model.save(module, folder, scale.get_concrete_function(tf.TensorSpec([None, 3], name="values")))
+    (folder / "fingerprint.pb").unlink()
+    (folder / "assets").rmdir()
+
+
+def flag() -> bytes:
+    """64 by 32 pixels: five eighths green, then two blue and one red."""
+    columns = np.repeat(np.eye(3, dtype=np.uint8)[[1, 2, 0]] * 255, [40, 16, 8], axis=0)
+    return bytes(tf.io.encode_png(np.tile(columns, (32, 1, 1))).numpy())
+
+
+def main() -> None:
+    boxes, classes, scores, count = "detection_boxes", "detection_classes", "detection_scores", "num_detections"
+    files = {
+        "affine.tflite": lite(affine),
+        "colors.tflite": with_labels(quantized(colors), ["red", "green", "blue"]),
+        "detector.pb": frozen(detector([])),
+        "detector_tf1.tflite": lite(detector([boxes, classes, scores, count])),
+        "detector_tf2.tflite": lite(detector([scores, boxes, count, classes])),
+        "flag.png": flag(),
+        "graph.pb": frozen(graph),
+        "mtcnn_interface.pb": frozen(mtcnn_interface),
+        "running_total.tflite": running_total(),
+        "segmenter.tflite": lite(segmenter),
+        "unsupported.tflite": lite(unsupported, allow_custom_ops=True),
+    }
+    for name, contents in files.items():
+        (HERE / name).write_bytes(contents)
+    save_scaler(HERE / "scaler")
+
+
+if __name__ == "__main__":
+    main()
