@@ -7,6 +7,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::sysroot::{self, SEPARATOR};
+use crate::wasmedge::WasmEdge;
 use crate::{debian, paths, process};
 
 const TARGET: &str = "wasm32-wasip1";
@@ -21,6 +22,19 @@ pub fn cargo(subcommand: &str) -> Result<Command> {
         cargo.env("CARGO_ENCODED_RUSTFLAGS", &flag);
         cargo.env("CARGO_ENCODED_RUSTDOCFLAGS", [&flag, "-Dwarnings"].join(SEPARATOR));
     }
+    Ok(cargo)
+}
+
+/// The same, with `wasmedge` to run the guests. They see the checkout as `/project`.
+pub fn cargo_under(wasmedge: &WasmEdge, subcommand: &str) -> Result<Command> {
+    let mut runner = wasmedge.command();
+    runner.arg("--dir").arg(format!("/project:{}", paths::root().display()));
+    let words = [runner.get_program()].into_iter().chain(runner.get_args()).map(|word| word.to_string_lossy());
+    let mut cargo = cargo(subcommand)?;
+    cargo.arg("--config").arg(format!("target.{TARGET}.runner = {}", serde_json::Value::from_iter(words)));
+    cargo
+        .env("WASMEDGE_PLUGIN_PATH", paths::plugin())
+        .env("WASMEDGE_TRACT_MODEL_DIRS", paths::root().join("tests/models"));
     Ok(cargo)
 }
 

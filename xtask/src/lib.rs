@@ -3,7 +3,10 @@
 //! `main.rs` offers these as commands; the tests under `tests/` call them directly.
 
 pub mod aarch64;
+pub mod assets;
 pub mod build;
+pub mod check;
+pub mod demo;
 pub mod guest;
 pub mod paths;
 pub mod process;

@@ -8,11 +8,14 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail};
 use xtask::wasmedge::WasmEdge;
-use xtask::{aarch64, build, guest, paths, python};
+use xtask::{aarch64, build, check, demo, guest, paths, python};
 
 const USAGE: &str = "\
 Usage: cargo xtask COMMAND
 
+  demo [PHOTO]                  Find the faces in a photo, in a guest under WasmEdge
+  test [FILTER]                 Run every test, or those whose names contain FILTER
+  lint                          Check formatting, and run clippy, rustdoc, ruff and mypy
   build [plugin|examples]       Build the plugin into dist/plugin and the example guests into dist/examples
   wasmedge ARGS...              Run the WasmEdge CLI with the plugin loaded
   guest SUBCOMMAND ARGS...      Run cargo on the guests' workspace, for wasm32-wasip1
@@ -35,6 +38,14 @@ fn main() -> ExitCode {
 fn dispatch(args: &[OsString]) -> Result<()> {
     let words: Vec<_> = args.iter().map(|arg| arg.to_string_lossy()).collect();
     match words.iter().map(AsRef::as_ref).collect::<Vec<&str>>()[..] {
+        ["demo" | "test" | "lint" | "build", "--help" | "-h"] | ["help" | "--help" | "-h"] | [] => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        ["demo"] | ["demo", _] => demo::run(args.get(1).map(Path::new)),
+        ["test"] => check::test(None),
+        ["test", filter] => check::test(Some(filter)),
+        ["lint"] => check::lint(),
         ["build"] => build::plugin().and_then(|()| build::examples()),
         ["build", "plugin"] => build::plugin(),
         ["build", "examples"] => build::examples(),
@@ -44,14 +55,13 @@ fn dispatch(args: &[OsString]) -> Result<()> {
             }
             become_process(WasmEdge::preferred()?.command().args(&args[1..]))
         }
+        ["guest", subcommand @ ("test" | "run"), ..] => {
+            become_process(guest::cargo_under(&WasmEdge::preferred()?, subcommand)?.args(&args[2..]))
+        }
         ["guest", subcommand, ..] => become_process(guest::cargo(subcommand)?.args(&args[2..])),
         ["aarch64"] | ["aarch64", "test"] => aarch64::test(),
         ["aarch64", "clippy"] => aarch64::clippy(),
         ["python", _, ..] => become_process(python::with(Path::new(&args[1]))?.args(&args[2..])),
-        [] | ["help"] | [.., "--help" | "-h"] => {
-            println!("{USAGE}");
-            Ok(())
-        }
         _ => bail!("unknown command `{}`\n\n{USAGE}", words.join(" ")),
     }
 }
