@@ -42,6 +42,7 @@ pub fn functions() -> Vec<Function> {
         function("tract_wait", run::wait),
         function("tract_output_shape", outputs::shape),
         function("tract_output_read", outputs::read),
+        function("tract_output_labels", outputs::labels),
         function("tract_output_top_k", outputs::top_k),
         function("tract_output_arg_max", outputs::arg_max),
     ]
