@@ -56,6 +56,14 @@ impl Builder {
         self.add(FoldDepth, &[images, unfolded[2]])
     }
 
+    /// The transpose of [`Self::conv_3d`], from `[x, weights, output shape]`. The weights are DHWOI.
+    pub fn transposed_conv_3d(&mut self, operands: [Wire; 3], bias: Wire, plane: Sliding, depth: Depth) -> Wire {
+        let spread = self.add_many(SpreadDepth(depth), &operands, 4);
+        let conv = Conv::new(Layer::Transposed, Order::Hwoi, plane);
+        let images = self.add(conv, &[spread[0], spread[1], bias, Wire::ABSENT, spread[3]]);
+        self.add(FoldDepth, &[images, spread[2]])
+    }
+
     pub fn log_softmax(&mut self, x: Wire) -> Wire {
         let largest = self.reduce(Reduction::Max, x, &[-1]);
         let shifted = self.binary(Binary::Sub, x, largest);

@@ -285,6 +285,7 @@ fn integers(cx: &Context, op: Binary, a: &Tensor, b: &Tensor) -> Result<Tensor> 
         zip(cx, a, b, T::DTYPE, |a: T, b: T| T::from_i64(function(a.into(), b.into())))?
     });
     match undefined {
+        Some((a, 0)) => bail!("{op:?} cannot divide the integer {a} by zero"),
         Some((a, b)) => bail!("{op:?} is not defined for the integers {a} and {b}"),
         None => Ok(y),
     }

@@ -84,3 +84,20 @@ impl Op for PadSpatial {
         one(pad(cx, &kept.read(&cx.arena, x)?, &added, None)?)
     }
 }
+
+/// `(x, factors, value)`: spreads the elements `factors` apart, with the value between them.
+pub(crate) struct Dilate;
+
+impl Op for Dilate {
+    fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
+        let [x, factors, value] = inputs.first()?;
+        let factors = factors.to_shape()?;
+        ensure!(factors.len() == x.rank() && !factors.contains(&0), "{factors:?} is no positive factor for each axis");
+        let spread = |(&len, &factor): (&usize, &usize)| len.saturating_mul(factor).saturating_sub(factor - 1);
+        let mut y = filled_with(cx, value, &x.shape().iter().zip(&factors).map(spread).collect::<Shape>())?;
+        let places = (0..x.rank())
+            .fold(Layout::dense(y.shape()), |view, axis| view.narrow(axis, 0, x.shape()[axis], factors[axis] as isize));
+        Layout::dense(x.shape()).copy(x, &places, &mut y)?;
+        one(y)
+    }
+}

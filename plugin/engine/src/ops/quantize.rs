@@ -123,7 +123,9 @@ impl Op for FakeQuantize {
             // The range is nudged so that zero lies on the grid.
             let zero = (lowest - min / scale).round().max(lowest).min(highest);
             let (start, end) = ((lowest - zero) * scale, (highest - zero) * scale);
-            if *width == 0.0 { 0.0 } else { ((x.max(start).min(end) - start) / scale + 0.5).floor() * scale + start }
+            // Multiplying by the reciprocal, as both runtimes do, decides the ties.
+            let steps = ((x.max(start).min(end) - start) * scale.recip() + 0.5).floor();
+            if *width == 0.0 { 0.0 } else { steps * scale + start }
         });
         one(cx.arena.collect(x.shape(), values)?)
     }

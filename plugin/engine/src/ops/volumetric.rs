@@ -37,6 +37,40 @@ impl Op for UnfoldDepth {
     }
 }
 
+/// [`UnfoldDepth`] for a transposed convolution: `(x, weights, output shape)` to `(images, weights, [batch, depth],
+/// the shape of the output's images)`. The weights come as DHWOI and leave as HWOI.
+pub(crate) struct SpreadDepth(pub Depth);
+
+impl Op for SpreadDepth {
+    fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
+        let ([x, weights, wanted], Depth { stride, dilation, same }) = (inputs.first()?, self.0);
+        let ([batch, depth, height, width, channels], [taps, rows, columns, outputs, _]) = (x.dims()?, weights.dims()?);
+        let wanted = wanted.to_shape()?;
+        let [_, count, ref plane @ ..] = wanted[..] else { bail!("{wanted:?} is not the shape of a volume") };
+        let (_, before) = place(count, [taps, stride, dilation], (!same).then_some([0; 2]))?;
+        let mut images = cx.arena.zeros(x.dtype(), &[batch, count, height, width, taps, channels])?;
+        for tap in (0..taps).take_while(|_| !x.is_empty()) {
+            // Slice `i` reaches depth `i * stride + tap * dilation - before`, if the output has it.
+            let first = before.saturating_sub(tap * dilation).div_ceil(stride);
+            let start = first * stride + tap * dilation - before;
+            let len = count.saturating_sub(start).div_ceil(stride).min(depth.saturating_sub(first));
+            if len > 0 {
+                let from = Layout::dense(&[batch, depth, height, width, 1, channels]).narrow(1, first, len, 1);
+                let to = Layout::dense(images.shape()).narrow(1, start, len, stride as isize).narrow(4, tap, 1, 1);
+                from.copy(x, &to, &mut images)?;
+            }
+        }
+        let weights = Layout::dense(weights.shape()).permute(&[1, 2, 3, 0, 4]).read(&cx.arena, weights)?;
+        let numbers = |values: &[usize]| cx.arena.collect(&[values.len()], values.iter().map(|&len| len as i64));
+        Ok(tvec![
+            images.reshape(&[batch * count, height, width, taps * channels])?.into(),
+            weights.reshape(&[rows, columns, outputs, taps * channels])?.into(),
+            numbers(&[batch, count])?.into(),
+            numbers(&joined(&[&[batch * count], plane]))?.into(),
+        ])
+    }
+}
+
 /// `(images, [batch, depth])`: splits the first axis again.
 pub(crate) struct FoldDepth;
 

@@ -2,18 +2,18 @@
 
 use super::flat::Table;
 use super::operator::{Operator, Wires, bounds, required};
-use super::schema::MirrorPadMode;
+use super::schema::{CombinerType, MirrorPadMode};
 use crate::error::{Result, bail, ensure};
 use crate::graph::Wire;
 use crate::ops::*;
-use crate::tensor::{Element, Tensor, size, tvec, with_type};
+use crate::tensor::{DType, Element, MOST_AXES, Tensor, size, tvec, with_type};
 
 pub(super) fn reshape(op: &mut Operator) -> Wires {
     if op.spec(1).is_ok_and(|shape| shape.shape.len() == 1) {
         return op.direct(Reshape);
     }
     let listed = op.raw.builtin_options_as_reshape_options().and_then(|options| options.new_shape());
-    let mut shape: Vec<i64> = listed.iter().flatten().take(2 * crate::tensor::MOST_AXES).map(i64::from).collect();
+    let mut shape: Vec<i64> = listed.iter().flatten().take(2 * MOST_AXES).map(i64::from).collect();
     // Old converters wrote a scalar's shape as [0].
     if shape == [0] {
         shape.clear();
@@ -25,7 +25,7 @@ pub(super) fn reshape(op: &mut Operator) -> Wires {
 pub(super) fn squeeze(op: &mut Operator) -> Wires {
     let axes =
         op.raw.builtin_options_as_squeeze_options().and_then(|options| options.squeeze_dims()).unwrap_or_default();
-    ensure!(axes.len() <= crate::tensor::MOST_AXES, "it squeezes {} axes", axes.len());
+    ensure!(axes.len() <= MOST_AXES, "it squeezes {} axes", axes.len());
     op.direct(Squeeze(axes.iter().map(i64::from).collect()))
 }
 
@@ -121,13 +121,45 @@ pub(super) fn embedding_lookup(op: &mut Operator) -> Wires {
         return Ok(tvec![rows]);
     };
     // These tables are symmetric, and signed even where the file calls them uint8.
-    let rows = op.add(Bitcast(crate::DType::I8), &[rows]);
-    let rows = op.add(Cast(crate::DType::F32), &[rows]);
+    let rows = op.add(Bitcast(DType::I8), &[rows]);
+    let rows = op.add(Cast(DType::F32), &[rows]);
     let shape: Vec<i64> = (0..table.shape.len()).map(|axis| if axis == 0 { -1 } else { 1 }).collect();
     let scales = op.constant(Tensor::vector(&quantization.scales));
     let scales = if quantization.scales.len() > 1 { pick(op, scales) } else { scales };
     let scales = op.reshape(scales, &shape);
     Ok(tvec![op.binary(Binary::Mul, rows, scales)])
+}
+
+/// `(ids, positions, shape, weights, table)`: combines the weighted rows whose positions differ only in the last axis.
+pub(super) fn embedding_bags(op: &mut Operator) -> Wires {
+    let combiner = required(op.raw.builtin_options_as_embedding_lookup_sparse_options())?.combiner();
+    let (axes, row) = (op.spec(1)?.dims::<2>()?[1] as i64 - 1, op.spec(4)?.shape.clone());
+    let row: Vec<i64> = row.iter().skip(1).map(|&len| len as i64).collect();
+    let (ids, positions, shape, weights, table) =
+        (op.input(0)?, op.input(1)?, op.input(2)?, op.input(3)?, op.input(4)?);
+    let (bags, shape) = (op.slice(positions, &[0, 0], &[-1, axes]), op.slice(shape, &[0], &[axes]));
+    let shape = op.add(Cast(DType::I64), &[shape]);
+    let sum_bags = |op: &mut Operator, rows: Wire, row: &[i64]| {
+        let parts = [shape, op.integers(row)];
+        let shape = op.concat(&parts, 0);
+        op.add(ScatterIntoZeros, &[bags, rows, shape])
+    };
+    let (ones, first_axis) = (vec![1; row.len()], op.integer(0));
+    let weights = op.reshape(weights, &[&[-1], &ones[..]].concat());
+    let rows = op.add(Gather { batch_axes: 0 }, &[table, ids, first_axis]);
+    let rows = op.binary(Binary::Mul, rows, weights);
+    let sums = sum_bags(op, rows, &row);
+    let divisors = match combiner {
+        CombinerType::SUM => return Ok(tvec![sums]),
+        CombinerType::MEAN => sum_bags(op, weights, &ones),
+        CombinerType::SQRTN => {
+            let squares = op.unary(Unary::Square, weights);
+            let totals = sum_bags(op, squares, &ones);
+            op.unary(Unary::Sqrt, totals)
+        }
+        other => bail!(Unsupported, "the combiner {other:?}"),
+    };
+    Ok(tvec![op.binary(Binary::DivNoNan, sums, divisors)])
 }
 
 pub(super) fn one_hot(op: &mut Operator) -> Wires {

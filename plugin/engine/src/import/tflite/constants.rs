@@ -1,5 +1,6 @@
 //! The values of a file's constant tensors.
 
+use super::blocks::Blocks;
 use super::flat::Table;
 use super::schema::{self, TensorType};
 use super::spec::Spec;
@@ -17,6 +18,7 @@ pub(super) fn read(
     const OFFSET: usize = 1;
     const SIZE: usize = 2;
     let Spec { dtype, shape, .. } = Spec::of(tensor)?;
+    let dtype = if Blocks::of(tensor)?.is_some() { DType::I8 } else { dtype };
     let data = match tensor.buffer() {
         0 => None,
         index => {

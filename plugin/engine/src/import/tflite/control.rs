@@ -1,5 +1,6 @@
 //! Branches, loops and resource variables.
 
+use super::flat::Table;
 use super::operator::{Operator, Wires, required};
 use super::subgraph::Variable;
 use crate::error::{Result, ensure};
@@ -31,6 +32,16 @@ pub(super) fn repeat(op: &mut Operator) -> Wires {
     let graphs =
         [body(op, options.cond_subgraph_index(), [count, 1])?, body(op, options.body_subgraph_index(), [count; 2])?];
     op.direct(While(graphs))
+}
+
+/// A named operation, such as attention, that comes with a subgraph of simpler ones.
+pub(super) fn composite(op: &mut Operator) -> Wires {
+    const NEWER_OPTIONS: usize = 12;
+    const DECOMPOSITION: usize = 1;
+    let index = required(Table::from(op.raw._tab).table(NEWER_OPTIONS)?)?.scalar(DECOMPOSITION)?;
+    let (branches, outputs) = (vec![body(op, index, [op.input_count(), op.output_count()])?], op.output_count());
+    let inputs = [vec![op.integer(0)], op.all_inputs()?].concat();
+    Ok(op.add_many(Case { branches, by_truth: false }, &inputs, outputs))
 }
 
 pub(super) fn call_once(op: &mut Operator) -> Wires {

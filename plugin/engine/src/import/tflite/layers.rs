@@ -7,8 +7,8 @@ use crate::error::{Result, ensure, error};
 use crate::graph::Wire;
 use crate::info::Quantization;
 use crate::ops::{
-    Binary, Bitcast, Conv, Depth, Dequantize, Layer, LocalResponse, MatMul, Numerics, Order, Padding, Pool, Quantized,
-    Reduction, Resize, Sliding, Softmax, Unary,
+    Binary, Bitcast, Cast, Conv, Depth, Dequantize, Layer, LocalResponse, MatMul, Numerics, Order, Padding, Pool,
+    Quantized, Reduction, Resize, Sliding, Softmax, Unary,
 };
 use crate::tensor::{DType, size, tvec};
 
@@ -29,9 +29,11 @@ struct Roles {
     weights: usize,
     bias: usize,
     output_shape: Wire,
+    /// Whether weights that are declared `uint8` are in truth `int8`.
+    signed: bool,
 }
 
-const USUAL: Roles = Roles { x: 0, weights: 1, bias: 2, output_shape: Wire::ABSENT };
+const USUAL: Roles = Roles { x: 0, weights: 1, bias: 2, output_shape: Wire::ABSENT, signed: false };
 
 /// Picks the arithmetic from the tensors' types. `arrange` gives the weights the shape that `conv` takes.
 fn convolve(
@@ -44,7 +46,7 @@ fn convolve(
     let (input, mut filter, result) =
         (op.spec(roles.x)?.clone(), op.spec(roles.weights)?.clone(), op.result(0)?.clone());
     let (clamp, mut weights) = (bounds(activation)?, op.input(roles.weights)?);
-    if input.dtype == DType::F32 && filter.dtype == DType::U8 {
+    if filter.dtype == DType::U8 && (roles.signed || input.dtype == DType::F32) {
         // The first dynamic-range models called their signed weights uint8.
         (weights, filter.dtype) = (op.add(Bitcast(DType::I8), &[weights]), DType::I8);
         filter.quantization.iter_mut().for_each(|known| known.zero_points.fill(0));
@@ -53,6 +55,8 @@ fn convolve(
         .real_values()
         .filter(|known| filter.dtype.size() == 1 && known.zero_points.iter().all(|&zero| zero == known.zero_points[0]));
     let narrow_bias = op.spec(roles.bias).ok().is_none_or(|bias| bias.dtype == DType::I32);
+    // Our dynamic-range kernel rounds as XNNPACK's does, and these layers never reach that one.
+    let has_dynamic_kernel = conv.layer != Layer::Depthwise && !filter.is_sparse;
     match (bytes, input.byte_affine(), result.byte_affine()) {
         (Some(known), Some(from), Some(to)) if input.dtype == result.dtype && narrow_bias => {
             conv.numerics = Numerics::Quantized(Quantized {
@@ -68,9 +72,7 @@ fn convolve(
                 [op.input(roles.x)?, arrange(op, weights), op.optional(roles.bias)?, Wire::ABSENT, roles.output_shape];
             return Ok(tvec![op.add(conv, &inputs)]);
         }
-        (Some(known), ..)
-            if input.dtype == DType::F32 && known.zero_points[0] == 0 && conv.layer != Layer::Depthwise =>
-        {
+        (Some(known), ..) if input.dtype == DType::F32 && known.zero_points[0] == 0 && has_dynamic_kernel => {
             conv.numerics = Numerics::Dynamic(known.scales.clone());
         }
         _ => {
@@ -126,7 +128,7 @@ pub(super) fn depthwise_conv(op: &mut Operator) -> Wires {
 pub(super) fn transposed_conv(op: &mut Operator) -> Wires {
     let options = required(op.raw.builtin_options_as_transpose_conv_options())?;
     let sliding = sliding(options.padding(), [options.stride_h(), options.stride_w()], [1, 1])?;
-    let roles = Roles { x: 2, weights: 1, bias: 3, output_shape: op.input(0)? };
+    let roles = Roles { x: 2, bias: 3, output_shape: op.input(0)?, ..USUAL };
     convolve(
         op,
         Conv::new(Layer::Transposed, Order::Ohwi, sliding),
@@ -140,27 +142,36 @@ pub(super) fn fully_connected(op: &mut Operator) -> Wires {
     const QUANTIZATION_SPEC: usize = 5;
     let options = op.raw.builtin_options_as_fully_connected_options();
     if let Some(options) = options {
-        ensure!(
-            options.weights_format() == FullyConnectedOptionsWeightsFormat::DEFAULT,
-            Unsupported,
-            "shuffled weights"
-        );
         ensure!(!Table::from(options._tab).has(QUANTIZATION_SPEC)?, Unsupported, "a quant_spec");
     }
     let conv = Conv::dense(Order::Ohwi, options.is_some_and(|options| options.keep_num_dims()));
-    convolve(
-        op,
-        conv,
-        USUAL,
-        options.map(|options| options.fused_activation_function()).unwrap_or_default(),
-        |_, weights| weights,
-    )
+    let activation = options.map(|options| options.fused_activation_function()).unwrap_or_default();
+    match options.map(|options| options.weights_format()).unwrap_or_default() {
+        FullyConnectedOptionsWeightsFormat::DEFAULT => convolve(op, conv, USUAL, activation, |_, weights| weights),
+        FullyConnectedOptionsWeightsFormat::SHUFFLED4x16INT8 => {
+            let [outputs, inputs] = op.spec(1)?.dims()?.map(|len| len as i64);
+            let mut results = convolve(op, conv, Roles { signed: true, ..USUAL }, activation, |op, weights| {
+                let blocks = op.reshape(weights, &[outputs / 4, inputs / 16, 4, 16]);
+                let rows = op.transpose(blocks, &[0, 2, 1, 3]);
+                op.reshape(rows, &[outputs, inputs])
+            })?;
+            // The second output is scratch space.
+            results.push(Wire::ABSENT);
+            Ok(results)
+        }
+        other => Err(error!(Unsupported, "the weights format {other:?}")),
+    }
 }
 
 pub(super) fn batch_matmul(op: &mut Operator) -> Wires {
     let options = op.raw.builtin_options_as_batch_mat_mul_options();
     let (transpose_a, transpose_b) = options.map_or((false, false), |options| (options.adj_x(), options.adj_y()));
     let right = op.input(1)?;
+    if op.result(0)?.dtype == DType::I32 {
+        // The plain sums of the stored values.
+        let factors = [op.input(0)?, right].map(|factor| op.add(Cast(DType::I32), &[factor]));
+        return Ok(tvec![op.add(MatMul { transpose_a, transpose_b }, &factors)]);
+    }
     if !transpose_a && op.graph.constant(right).is_some_and(|weights| weights.rank() == 2) {
         let conv = Conv::dense(if transpose_b { Order::Ohwi } else { Order::Hwio }, true);
         return convolve(op, conv, USUAL, ActivationFunctionType::NONE, |_, weights| weights);
@@ -168,7 +179,7 @@ pub(super) fn batch_matmul(op: &mut Operator) -> Wires {
     op.through_reals(MatMul { transpose_a, transpose_b })
 }
 
-pub(super) fn conv_3d(op: &mut Operator) -> Wires {
+pub(super) fn conv_3d(op: &mut Operator, transposed: bool) -> Wires {
     let options = required(op.raw.builtin_options_as_conv_3_doptions())?;
     let dilation = [options.dilation_h_factor(), options.dilation_w_factor()];
     let sliding = sliding(options.padding(), [options.stride_h(), options.stride_w()], dilation)?;
@@ -177,8 +188,13 @@ pub(super) fn conv_3d(op: &mut Operator) -> Wires {
         dilation: size(options.dilation_d_factor())?,
         same: sliding.padding == Padding::Same,
     };
-    let (inputs, bias) = ([op.input(0)?, op.input(1)?], op.optional(2)?);
-    let y = op.conv_3d(inputs, bias, sliding, depth);
+    let y = if transposed {
+        let (inputs, bias) = ([op.input(2)?, op.input(1)?, op.input(0)?], op.optional(3)?);
+        op.transposed_conv_3d(inputs, bias, sliding, depth)
+    } else {
+        let (inputs, bias) = ([op.input(0)?, op.input(1)?], op.optional(2)?);
+        op.conv_3d(inputs, bias, sliding, depth)
+    };
     Ok(tvec![op.clamp(y, bounds(options.fused_activation_function())?)])
 }
 

@@ -1,6 +1,7 @@
 //! TensorFlow Lite files.
 
 mod arrays;
+mod blocks;
 mod constants;
 mod control;
 mod custom;

@@ -5,7 +5,8 @@ use super::schema::{ActivationFunctionType, LSTMKernelType};
 use crate::error::{Result, ensure, error};
 use crate::graph::Wire;
 use crate::ops::{
-    AssignVariable, Binary, Bitcast, Conv, Dequantize, Grids, Order, Recurrent, Reduction, RoundRows, Split, Unary,
+    AssignVariable, Binary, Bitcast, Conv, Dequantize, Grids, Order, Recurrent, Reduction, RoundRows, SetDiagonal,
+    Split, Unary,
 };
 use crate::tensor::{DType, size, tvec};
 
@@ -47,9 +48,19 @@ impl Operator<'_, '_, '_> {
         Ok(())
     }
 
-    /// The given ones among these inputs, one after the other.
+    /// Recurrent weights, of which a file may hold just the diagonal.
+    fn matrix(&mut self, input: usize) -> Result<Wire> {
+        let (weights, is_diagonal) = (self.weights(input)?, self.spec(input).is_ok_and(|spec| spec.shape.len() == 1));
+        Ok(if is_diagonal { self.add(SetDiagonal, &[weights]) } else { weights })
+    }
+
     fn stacked(&mut self, inputs: &[usize]) -> Result<Wire> {
-        let mut parts = inputs.iter().map(|&input| self.weights(input)).collect::<Result<Vec<_>>>()?;
+        self.stacked_as(inputs, Self::weights)
+    }
+
+    /// The given ones among these inputs, one after the other.
+    fn stacked_as(&mut self, inputs: &[usize], read: fn(&mut Self, usize) -> Result<Wire>) -> Result<Wire> {
+        let mut parts = inputs.iter().map(|&input| read(self, input)).collect::<Result<Vec<_>>>()?;
         parts.retain(|&part| part != Wire::ABSENT);
         Ok(if parts.is_empty() { Wire::ABSENT } else { self.concat(&parts, 0) })
     }
@@ -106,10 +117,11 @@ fn lstm(op: &mut Operator, mut cell: Recurrent, at: LstmInputs, asymmetric: bool
         let none = op.with_float(Binary::Mul, forget, 0.0);
         peepholes = op.concat(&[forget, none, rest], 0);
     }
-    let (recurrent, projection) = (op.stacked(&gates(first + 4))?, [op.weights(first + 15)?, op.weights(first + 16)?]);
+    let recurrent = op.stacked_as(&gates(first + 4), Operator::matrix)?;
+    let projection = [op.weights(first + 15)?, op.weights(first + 16)?];
     let [output, state] = [at.state, at.state + 1].map(|input| op.real(input));
-    let [output_size, units] =
-        [op.spec(first + 5)?.dims::<2>()?[1], op.spec(first + 5)?.dims::<2>()?[0]].map(|len| len as i64);
+    let lengths = &op.spec(first + 5)?.shape;
+    let [units, output_size] = [lengths.first(), lengths.last()].map(|len| len.map_or(0, |&len| len as i64));
     let (output, state) = (op.reshape(output?, &[-1, output_size]), op.reshape(state?, &[-1, units]));
     let results =
         op.add_many(cell, &[sums, output, recurrent, state, peepholes, norms, late, projection[0], projection[1]], 3);
@@ -154,7 +166,6 @@ fn basic_lstm(op: &mut Operator) -> Wires {
 
 pub(super) fn lstm_sequence(op: &mut Operator) -> Wires {
     let options = required(op.raw.builtin_options_as_unidirectional_sequence_lstmoptions())?;
-    ensure!(!options.diagonal_recurrent_tensors(), Unsupported, "diagonal recurrent weights");
     let cell = cell_with(
         options.fused_activation_function(),
         [options.cell_clip(), options.proj_clip()],

@@ -1,7 +1,8 @@
 //! What a file declares about a tensor.
 
+use super::blocks::Blocks;
 use super::flat::Table;
-use super::schema::{self, QuantizationDetails, TensorType};
+use super::schema::{self, TensorType};
 use crate::error::{Result, bail, ensure, error};
 use crate::info::{Quantization, TensorInfo};
 use crate::ops::Affine;
@@ -14,6 +15,7 @@ pub(super) struct Spec {
     /// As exported. Inputs may be resized, so only weights and state can be trusted to have it.
     pub shape: Shape,
     pub quantization: Option<Quantization>,
+    pub is_sparse: bool,
 }
 
 impl Spec {
@@ -21,15 +23,9 @@ impl Spec {
         const EXTERNAL_BUFFER: usize = 10;
         let name = tensor.name().unwrap_or_default();
         let external = Table::from(tensor._tab).scalar::<u32>(EXTERNAL_BUFFER)? != 0;
-        ensure!(!external, Unsupported, "weights that are stored in a separate file");
-        if let Some(parameters) = tensor.quantization() {
-            ensure!(
-                parameters.details_type() == QuantizationDetails::NONE,
-                Unsupported,
-                "blockwise or custom quantisation"
-            );
-        }
+        ensure!(!external, Unsupported, "external weights, which are stored in a separate file");
         let dtype = match tensor.type_() {
+            _ if Blocks::of(tensor)?.is_some() => DType::F32,
             // A variable's handle, and values that are widened when they are read.
             TensorType::RESOURCE => DType::I64,
             TensorType::INT4 => DType::I8,
@@ -49,7 +45,7 @@ impl Spec {
             // Some converters give a bias the axis of its weights.
             *axis = if shape.len() == 1 { 0 } else { *axis };
         }
-        Ok(Self { dtype, shape, quantization })
+        Ok(Self { dtype, shape, quantization, is_sparse: tensor.sparsity().is_some() })
     }
 
     /// The parameters of an activation. Wider integers are plain numbers, whatever the file attaches to them.

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::blocks::Blocks;
 use super::operator::Operator;
 use super::spec::{self, Spec};
 use super::{constants, entry, names, registry, schema};
@@ -108,10 +109,15 @@ impl<'a> Scope<'_, 'a> {
             let handle = self.state(index)?;
             return Ok(self.builder.add(ReadVariable, &[handle]));
         }
-        let value = constants::read(job.arena, file, *model, tensor)?;
-        let name = tensor.name().unwrap_or_default();
-        let wire =
-            self.builder.constant(value.ok_or_else(|| error!("tensor {name:?} is read before anything writes it"))?);
+        let stored = |tensor: schema::Tensor| {
+            let (value, name) = (constants::read(job.arena, file, *model, tensor)?, tensor.name().unwrap_or_default());
+            value.ok_or_else(|| error!("tensor {name:?} is read before anything writes it"))
+        };
+        let value = match Blocks::of(tensor)? {
+            Some(blocks) => blocks.dequantize(job.arena, &stored(tensor)?, &stored(self.tensor(blocks.scales)?)?)?,
+            None => stored(tensor)?,
+        };
+        let wire = self.builder.constant(value);
         self.wires.insert(index, wire);
         Ok(wire)
     }
