@@ -1,0 +1,46 @@
+//! Holds every operator to the answers of LiteRT and TensorFlow. `tests/fixtures/README.md` explains the fixtures.
+
+mod archive;
+mod compare;
+mod registry;
+mod replay;
+
+use anyhow::{Result, ensure};
+use wasmedge_tract_engine::{Config, Cpu, Engine};
+
+/// Replays the cases whose names hold every word of `$CASE`, and lists all that fail.
+fn replay_all(runtime: &str) -> Result<()> {
+    let filter = std::env::var("CASE").unwrap_or_default();
+    let engines: Vec<_> = Cpu::available().map(|cpu| (cpu, Engine::new(Config { cpu, ..Config::default() }))).collect();
+    let (mut tried, mut failed) = (0, 0);
+    for archive in archive::read_all(runtime)? {
+        for case in &archive.cases {
+            let name = format!("{runtime}/{}: {}", archive.family, case.name);
+            if !filter.split_whitespace().all(|word| name.contains(word)) {
+                continue;
+            }
+            tried += 1;
+            let fault =
+                |(cpu, engine): &(Cpu, Engine)| Some((cpu.name(), replay::replay(engine, &archive, case).err()?));
+            if let Some((cpu, error)) = engines.iter().find_map(fault) {
+                println!("{name}\n    on {cpu}: {error:#}");
+                failed += 1;
+            }
+        }
+    }
+    ensure!(tried > 0 || !filter.is_empty(), "there are no {runtime} fixtures");
+    ensure!(failed == 0, "{failed} of {tried} cases failed");
+    println!("{tried} cases passed");
+    Ok(())
+}
+
+#[test]
+fn tflite_models_give_litert_answers() -> Result<()> {
+    replay_all("tflite")
+}
+
+#[test]
+#[ignore = "the TensorFlow importer is not complete"]
+fn graphs_give_tensorflow_answers() -> Result<()> {
+    replay_all("tensorflow")
+}
