@@ -7,6 +7,7 @@ pub mod assets;
 pub mod build;
 pub mod check;
 pub mod demo;
+pub mod diverge;
 pub mod guest;
 pub mod paths;
 pub mod process;

@@ -8,7 +8,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail};
 use xtask::wasmedge::WasmEdge;
-use xtask::{aarch64, build, check, demo, guest, paths, python};
+use xtask::{aarch64, build, check, demo, diverge, guest, paths, python};
 
 const USAGE: &str = "\
 Usage: cargo xtask COMMAND
@@ -20,6 +20,7 @@ Usage: cargo xtask COMMAND
   wasmedge ARGS...              Run the WasmEdge CLI with the plugin loaded
   guest SUBCOMMAND ARGS...      Run cargo on the guests' workspace, for wasm32-wasip1
   aarch64 [test|clippy]         Test (under QEMU) or lint the kernels as built for aarch64
+  diverge MODEL [INPUT.npy...]  Find the first layer of a .tflite model at which the engine and LiteRT disagree
   python REQUIREMENTS ARGS...   Run Python in a cached environment that holds the packages of a requirements file
 
 WASMEDGE_SUITE=trixie or sid picks that Debian suite's WasmEdge in place of the installed one.
@@ -61,6 +62,7 @@ fn dispatch(args: &[OsString]) -> Result<()> {
         ["guest", subcommand, ..] => become_process(guest::cargo(subcommand)?.args(&args[2..])),
         ["aarch64"] | ["aarch64", "test"] => aarch64::test(),
         ["aarch64", "clippy"] => aarch64::clippy(),
+        ["diverge", ..] => become_process(diverge::command()?.args(&args[1..])),
         ["python", _, ..] => become_process(python::with(Path::new(&args[1]))?.args(&args[2..])),
         _ => bail!("unknown command `{}`\n\n{USAGE}", words.join(" ")),
     }
