@@ -15,6 +15,7 @@ pub fn functions() -> Vec<Function> {
     vec![
         Function::new("tract_image_info", Returns::STATUS, info),
         Function::new("tract_load_image", Returns::STATUS, load),
+        Function::new("tract_feed_image", Returns::STATUS, super::feed::feed),
     ]
 }
 

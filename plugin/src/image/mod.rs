@@ -1,6 +1,7 @@
 //! The import module `wasmedge_image`. `docs/images.md` describes its functions.
 
 mod draw;
+mod feed;
 mod load;
 mod request;
 mod upstream;
