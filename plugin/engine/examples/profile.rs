@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use wasmedge_tract_engine::{Budget, Config, DType, Engine, Format, Session, SessionOptions};
+use wasmedge_tract_engine::{Budget, Config, DType, Engine, Format, LayerTime, Session, SessionOptions};
 
 fn main() -> Result<()> {
     let mut arguments = std::env::args().skip(1);
@@ -59,15 +59,16 @@ fn fastest(session: &mut Session, within: Duration) -> Result<Duration> {
 /// The share of each operator, and the slowest layers.
 fn report(session: &Session, shown: usize) {
     let (statistics, mut operators) = (session.statistics(), BTreeMap::<_, Duration>::new());
-    statistics.layers.iter().for_each(|layer| *operators.entry(&layer.operator).or_default() += layer.time);
+    let per_run = |layer: &LayerTime| layer.fastest.mul_f64(layer.calls as f64 / statistics.runs as f64);
+    statistics.layers.iter().for_each(|layer| *operators.entry(&layer.operator).or_default() += per_run(layer));
     let total: Duration = operators.values().sum();
     let shares = operators.iter().map(|(operator, time)| (operator, 100.0 * time.div_duration_f64(total)));
     let shares: Vec<_> =
         shares.filter(|(_, share)| *share >= 1.0).map(|(name, share)| format!("{name} {share:.0}%")).collect();
     println!("    {}", shares.join(", "));
     let mut layers: Vec<_> = statistics.layers.iter().enumerate().collect();
-    layers.sort_by_key(|(_, layer)| std::cmp::Reverse(layer.time));
+    layers.sort_by_key(|(_, layer)| std::cmp::Reverse(per_run(layer)));
     for (position, layer) in layers.into_iter().take(shown) {
-        println!("    {position:3} {:9.1?} {} {:.60}", layer.time / statistics.runs as u32, layer.operator, layer.name);
+        println!("    {position:3} {:9.1?} {} {:.60}", per_run(layer), layer.operator, layer.name);
     }
 }

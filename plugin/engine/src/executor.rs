@@ -9,8 +9,11 @@ use wasmedge_tract_kernels as kernels;
 
 use crate::error::{Error, Result, ensure};
 use crate::graph::{Graph, Node, Value};
-use crate::ops::{Inputs, Outputs};
-use crate::tensor::{Arena, Tensor};
+use crate::ops::{Inputs, Outputs, run_block};
+use crate::tensor::{Arena, Tensor, tvec};
+
+/// Reading the clock takes as long as a tiny node does, so it waits for this many bytes of output, or 16 nodes.
+const CHECK_EVERY: usize = 16 << 10;
 
 /// The time that one node of a model took, over all profiled runs.
 #[derive(Clone, Debug)]
@@ -19,6 +22,8 @@ pub struct LayerTime {
     pub operator: String,
     pub calls: u64,
     pub time: Duration,
+    /// Of one call. On a busy machine it says more than the mean.
+    pub fastest: Duration,
 }
 
 #[derive(Default)]
@@ -28,19 +33,17 @@ pub(crate) struct Profile {
 }
 
 impl Profile {
-    fn record(&mut self, node: &Node, time: Duration) {
-        let (name, operator) = (node.origin.name.clone(), node.origin.operator.clone());
+    /// A block's row has the name of its last node, and the operators of all.
+    fn record(&mut self, nodes: &[Node], time: Duration) {
+        let name = nodes.last().map(|node| node.origin.name.clone()).unwrap_or_default();
+        let operator = nodes.iter().map(|node| node.origin.operator.as_str()).collect::<Vec<_>>().join("+");
         let row = *self.rows.entry((name, operator)).or_insert_with_key(|(name, operator)| {
-            self.layers.push(LayerTime {
-                name: name.clone(),
-                operator: operator.clone(),
-                calls: 0,
-                time: Duration::ZERO,
-            });
+            let (name, operator) = (name.clone(), operator.clone());
+            self.layers.push(LayerTime { name, operator, calls: 0, time: Duration::ZERO, fastest: time });
             self.layers.len() - 1
         });
-        self.layers[row].calls += 1;
-        self.layers[row].time += time;
+        let layer = &mut self.layers[row];
+        (layer.calls, layer.time, layer.fastest) = (layer.calls + 1, layer.time + time, layer.fastest.min(time));
     }
 }
 
@@ -64,6 +67,7 @@ pub(crate) struct Context {
     pub canceller: Canceller,
     time_limit: Duration,
     deadline: Option<Instant>,
+    unchecked_bytes: usize,
     /// Emptied wire tables, kept so that a loop's turn allocates nothing.
     frames: Vec<Vec<Value>>,
 }
@@ -78,6 +82,7 @@ impl Context {
             canceller: Canceller::default(),
             time_limit,
             deadline: None,
+            unchecked_bytes: 0,
             frames: Vec::new(),
         };
         context.start_clock();
@@ -87,6 +92,7 @@ impl Context {
     pub fn start_clock(&mut self) {
         self.deadline = Instant::now().checked_add(self.time_limit);
         self.kernels.set_deadline(self.deadline);
+        self.unchecked_bytes = CHECK_EVERY;
     }
 
     /// Called between nodes, and by any operator whose work can outgrow its tensors.
@@ -101,25 +107,51 @@ impl Context {
         let mut frame = self.frames.pop().unwrap_or_default();
         frame.resize(graph.constants.len(), Value::Absent);
         graph.inputs.iter().zip(inputs).for_each(|(wire, value)| frame[wire.0] = value);
-        for node in &graph.nodes {
-            self.check_deadline()?;
+        let mut waiting = graph.nodes.as_slice();
+        while let Some(node) = waiting.first() {
+            if self.unchecked_bytes >= CHECK_EVERY {
+                self.unchecked_bytes = 0;
+                self.check_deadline()?;
+            }
             let started = self.profile.is_some().then(Instant::now);
-            let mut inputs = Inputs::new(node, &graph.constants, &mut frame);
+            let (mut inputs, mut done) = (Inputs::new(node, &graph.constants, &mut frame), &waiting[..1]);
             if inputs.guards_hold() {
-                let outputs = self.eval(node, &mut inputs)?;
-                node.outputs.iter().zip(outputs).for_each(|(wire, value)| frame[wire.0] = value);
+                let block = &waiting[..=node.followers];
+                let outputs = match self.eval_block(block, &inputs)? {
+                    Some(output) => {
+                        done = block;
+                        tvec![output.into()]
+                    }
+                    None => self.eval(node, &mut inputs)?,
+                };
+                for (wire, value) in done[done.len() - 1].outputs.iter().zip(outputs) {
+                    self.unchecked_bytes +=
+                        if let Value::Tensor(tensor) = &value { tensor.bytes().len() } else { CHECK_EVERY };
+                    frame[wire.0] = value;
+                }
             }
-            node.last_uses.iter().for_each(|wire| frame[wire.0] = Value::Absent);
+            self.unchecked_bytes += CHECK_EVERY / 16;
+            done.iter().flat_map(|node| &node.last_uses).for_each(|wire| frame[wire.0] = Value::Absent);
             // A loop's time is that of its nodes, which have rows of their own.
-            if let (Some(profile), Some(started), []) = (&mut self.profile, started, node.op.bodies()) {
-                profile.record(node, started.elapsed());
+            if let (Some(profile), Some(started)) = (&mut self.profile, started)
+                && node.op.bodies().is_empty()
+            {
+                profile.record(done, started.elapsed());
             }
+            waiting = &waiting[done.len()..];
         }
         let value = |index: usize| graph.constants[index].as_ref().unwrap_or(&frame[index]).clone();
         let outputs = graph.outputs.iter().map(|wire| value(wire.0)).collect();
         graph.inputs.iter().chain(&graph.outputs).for_each(|wire| frame[wire.0] = Value::Absent);
         self.frames.push(frame);
         Ok(outputs)
+    }
+
+    fn eval_block(&mut self, nodes: &[Node], inputs: &Inputs) -> Result<Option<Tensor>> {
+        if nodes.len() == 1 {
+            return Ok(None);
+        }
+        run_block(self, nodes, inputs).map_err(|error| self.locate(error, &nodes[0], inputs))
     }
 
     pub fn eval(&mut self, node: &Node, inputs: &mut Inputs) -> Result<Outputs> {

@@ -70,6 +70,8 @@ pub(crate) struct Node {
     pub guards: Vec<Wire>,
     /// The wires that nothing needs after this node; the last pass fills it in.
     pub last_uses: TVec<Wire>,
+    /// How many of the next nodes can run in one block with this one.
+    pub followers: usize,
 }
 
 impl Node {
@@ -184,6 +186,7 @@ impl Builder {
             outputs: outputs.clone(),
             guards: self.guards.clone(),
             last_uses: TVec::new(),
+            followers: 0,
         });
         outputs
     }

@@ -73,6 +73,10 @@ fn for_runs<T: Element>(context: &mut Context, a: &[T], b: &[T], output: &mut [T
     let (long, mut short) = if swapped { (b, a) } else { (a, b) };
     let fits = long.len() == output.len() && long.len().is_multiple_of(short.len());
     require(fits, "lengths of two operands and their result", [a.len(), b.len(), output.len()])?;
+    if short.len() == long.len() && long.len() <= REPEATED {
+        run(a, b, output);
+        return Ok(());
+    }
     let mut repeated;
     if short.len() <= REPEATED / 2 && short.len() < long.len() {
         repeated = [short[0]; REPEATED];

@@ -4,6 +4,7 @@ use crate::{Error, Result};
 use bytemuck::{Pod, Zeroable};
 
 const LINE: usize = 64;
+const SCRATCH_ROOM: usize = 512 << 10;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
@@ -17,7 +18,13 @@ impl Buffer {
     /// The first `len` elements, after growing if need be. New memory is zero, and old memory keeps its contents.
     pub fn take<T: Pod>(&mut self, len: usize) -> Result<&mut [T]> {
         let bytes = len.checked_mul(size_of::<T>()).ok_or(Error::Overflow { what: "buffer" })?;
-        grow(&mut self.0, bytes.div_ceil(LINE), Line::zeroed())?;
+        let (lines, held) = (bytes.div_ceil(LINE), self.0.len());
+        if lines > held {
+            // A buffer that grows is scratch. Room that it never touches is free, but each move touches fresh memory.
+            let room = if held == 0 || lines <= self.0.capacity() { lines } else { lines.max(SCRATCH_ROOM / LINE) };
+            reserve(&mut self.0, room - held)?;
+            self.0.resize(lines, Line::zeroed());
+        }
         Ok(bytemuck::cast_slice_mut(&mut bytemuck::cast_slice_mut::<Line, u8>(&mut self.0)[..bytes]))
     }
 
@@ -28,15 +35,6 @@ impl Buffer {
     pub fn bytes(&self) -> usize {
         self.0.len() * LINE
     }
-}
-
-/// Makes `items` at least `len` long.
-pub(crate) fn grow<T: Clone>(items: &mut Vec<T>, len: usize, fill: T) -> Result {
-    if len > items.len() {
-        reserve(items, len - items.len())?;
-        items.resize(len, fill);
-    }
-    Ok(())
 }
 
 pub(crate) fn reserve<T>(items: &mut Vec<T>, more: usize) -> Result {

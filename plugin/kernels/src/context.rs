@@ -13,7 +13,7 @@ pub(crate) const TASK_CYCLES: usize = 8_000;
 /// One session's means of running kernels. Worker threads come from one lazily started, process-wide pool.
 pub struct Context {
     cpu: Cpu,
-    deadline: Option<Instant>,
+    pub(crate) deadline: Option<Instant>,
     scratch: Vec<Scratch>,
     cursors: Vec<Cursor>,
     /// Filled before a kernel's tasks start, and read by all of them.
@@ -29,6 +29,27 @@ pub(crate) struct Scratch {
     pub rows: Buffer,
     pub packing: [Buffer; 2],
     pub segments: Buffer,
+    /// Made by the first call of `lend`.
+    nested: Option<Box<(Context, [Buffer; 2])>>,
+}
+
+impl Scratch {
+    /// Lets a task run whole kernels on its own thread, with two buffers that those kernels leave alone.
+    pub fn lend(
+        &mut self,
+        cpu: Cpu,
+        deadline: Option<Instant>,
+        work: impl FnOnce(&mut Context, &mut [Buffer; 2]) -> Result,
+    ) -> Result {
+        let mut nested = self.nested.take().unwrap_or_else(|| Box::new((Context::new(cpu, 1), Default::default())));
+        let (context, buffers) = &mut *nested;
+        context.deadline = deadline;
+        std::mem::swap(self, &mut context.scratch[0]);
+        let result = work(context, buffers);
+        std::mem::swap(self, &mut context.scratch[0]);
+        self.nested = Some(nested);
+        result
+    }
 }
 
 /// The next task in one thread's share.
@@ -104,6 +125,9 @@ impl Context {
         work: impl Fn(usize, &mut [T], &mut Scratch) -> Result + Sync,
     ) -> Result {
         let items = (TASK_CYCLES / item_cycles.max(1)).max(1);
+        if output.len() <= items.saturating_mul(item_len) {
+            return if output.is_empty() { Ok(()) } else { work(0, output, &mut self.scratch[0]) };
+        }
         let (len, chunk_len) = (output.len(), items.saturating_mul(item_len.max(1)));
         let output = Disjoint::new(output);
         self.for_tasks(len.div_ceil(chunk_len), &|task, scratch| {

@@ -28,8 +28,8 @@ mod workers;
 pub use binary::{Binary, QuantizedBinary, binary, quantized_binary};
 pub use context::Context;
 pub use conv::{
-    Activation, DynamicConv, Encoding, Epilogue, Filter, FloatConv, MatMul, Order, QuantizedConv, QuantizedWeights,
-    Weights, matmul,
+    Activation, Block, DynamicConv, Encoding, Epilogue, Filter, FloatConv, Link, MatMul, Order, QuantizedConv,
+    QuantizedWeights, RunRows, Weights, matmul,
 };
 pub use convert::{dequantize, f16_to_f32, lookup, quantize};
 pub use element::{Byte, Clamp, Element, Quantization};

@@ -203,6 +203,9 @@ fn floats(cx: &mut Context, op: kernels::Binary, a: &Tensor, b: &Tensor, [min, m
     by_rows(cx, a, b, &|cx, a: &[f32], b, y| kernels::binary(cx, op, a, b, clamp, y))
 }
 
+/// Below this, a call for each run costs more than writing the broadcast operands out.
+const SHORT_RUN: usize = 512;
+
 type RowKernel<'a, T> = dyn Fn(&mut kernels::Context, &[T], &[T], &mut [T]) -> kernels::Result + 'a;
 
 /// Broadcasts with a kernel that takes one whole operand, and one that is whole too or repeats.
@@ -223,6 +226,12 @@ pub(super) fn by_rows<T: Element>(cx: &mut Context, a: &Tensor, b: &Tensor, kern
         ([_, true], [0, _]) => (1, [spans[0], rows.len * run.len]),
         _ => (rows.len, spans),
     };
+    if calls > 1 && run.len < SHORT_RUN {
+        let whole = |x: &Tensor| Layout::broadcast(x.shape(), y.shape())?.read(&cx.arena, x);
+        let (a, b) = (whole(a)?, whole(b)?);
+        kernel(&mut cx.kernels, a.as_slice()?, b.as_slice()?, y.as_mut_slice()?)?;
+        return Ok(y);
+    }
     let (mut targets, mut outcome) = (y.as_mut_slice()?.chunks_exact_mut(spans[0].max(spans[1]).max(1)), Ok(()));
     walk.blocks(&mut |block| {
         for (row, target) in (0..calls).zip(&mut targets) {
@@ -250,15 +259,23 @@ fn zip<T: Element, U: Element>(
     dtype: DType,
     mut f: impl FnMut(T, T) -> U,
 ) -> Result<Tensor> {
+    if a.len() == 1 && a.shape() == b.shape() {
+        let mut y = cx.arena.alloc(dtype, a.shape())?;
+        let value = f(*bytemuck::from_bytes(a.bytes()), *bytemuck::from_bytes(b.bytes()));
+        y.bytes_mut()?.copy_from_slice(bytemuck::bytes_of(&value));
+        return Ok(y);
+    }
     let (mut y, walk) = broadcasting(cx, a, b, dtype)?;
     let (a, b): (&[T], &[T]) = (bytemuck::cast_slice(a.bytes()), bytemuck::cast_slice(b.bytes()));
     let mut runs = bytemuck::cast_slice_mut::<u8, U>(y.bytes_mut()?).chunks_exact_mut(walk.run.len.max(1));
     walk.blocks(&mut |block| {
         for (row, run) in (0..walk.rows.len).zip(&mut runs) {
             let start = walk.rows.at(block, row);
-            for (turn, y) in run.iter_mut().enumerate() {
-                let [left, right] = walk.run.at(start, turn);
-                *y = f(a[left], b[right]);
+            let (a, b) = (&a[start[0]..], &b[start[1]..]);
+            match walk.run.steps {
+                [1, 1] => run.iter_mut().zip(a).zip(b).for_each(|((y, &a), &b)| *y = f(a, b)),
+                [1, _] => run.iter_mut().zip(a).for_each(|(y, &a)| *y = f(a, b[0])),
+                _ => run.iter_mut().zip(b).for_each(|(y, &b)| *y = f(a[0], b)),
             }
         }
     });
@@ -270,7 +287,10 @@ fn compare(cx: &Context, table: [u8; 4], a: &Tensor, b: &Tensor) -> Result<Tenso
         return compare(cx, table, &cast(cx, a, DType::F32)?, &cast(cx, b, DType::F32)?);
     }
     with_type!(if a.dtype() == DType::Bool { DType::U8 } else { a.dtype() }, T => {
-        zip(cx, a, b, DType::Bool, |a: T, b: T| table[a.partial_cmp(&b).map_or(3, |order| (order as i8 + 1) as usize)])
+        zip(cx, a, b, DType::Bool, |a: T, b: T| {
+            let (less, equal, greater) = (u8::from(a < b), u8::from(a == b), u8::from(a > b));
+            less & table[0] | equal & table[1] | greater & table[2] | !(less | equal | greater) & table[3]
+        })
     })
 }
 

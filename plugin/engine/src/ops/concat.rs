@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::shape::expand;
+use crate::tensor::copy_rows;
 
 /// `(axis, parts...)`
 pub(crate) struct Concat;
@@ -12,7 +13,7 @@ impl Op for Concat {
     }
 }
 
-pub(super) fn concat(cx: &Context, parts: &[&Tensor], along: i64) -> Result<Tensor> {
+pub(super) fn concat(cx: &mut Context, parts: &[&Tensor], along: i64) -> Result<Tensor> {
     let [first, ..] = parts else { bail!("there is nothing to join") };
     let along = axis(along, first.rank())?;
     let (section, mut len) = (resized(first.shape(), along, 0), 0usize);
@@ -22,12 +23,17 @@ pub(super) fn concat(cx: &Context, parts: &[&Tensor], along: i64) -> Result<Tens
         len = len.saturating_add(part.shape()[along]);
     }
     let mut y = cx.arena.alloc(first.dtype(), &resized(&section, along, len))?;
-    let (whole, mut start) = (Layout::dense(y.shape()), 0);
-    for part in parts {
-        let len = part.shape()[along];
-        Layout::dense(part.shape()).copy(part, &whole.clone().narrow(along, start, len, 1), &mut y)?;
-        start += len;
-    }
+    let [outer, _, inner] = y.around(along);
+    let (line, size) = (len * inner * y.dtype().size(), y.dtype().size());
+    // A chunk takes all its parts while it is in cache.
+    cx.kernels.for_chunks(y.bytes_mut()?, line, line / 8 + 2 * parts.len(), |first, chunk| {
+        let (rows, mut start) = (chunk.len() / line, 0);
+        for part in parts {
+            let width = part.len() / outer * size;
+            copy_rows([rows, width], &part.bytes()[first * width..], width, &mut chunk[start..], line);
+            start += width;
+        }
+    })?;
     Ok(y)
 }
 
@@ -42,7 +48,7 @@ impl Op for Stack {
     }
 }
 
-pub(super) fn stack(cx: &Context, parts: &[&Tensor], along: i64) -> Result<Tensor> {
+pub(super) fn stack(cx: &mut Context, parts: &[&Tensor], along: i64) -> Result<Tensor> {
     let parts = parts.iter().map(|part| expand(part, axis(along, part.rank() + 1)?)).collect::<Result<TVec<_>>>()?;
     concat(cx, &parts.iter().collect::<TVec<_>>(), along)
 }

@@ -76,7 +76,12 @@ impl TensorList {
         }
     }
 
-    fn gather(&self, cx: &Context, picks: impl ExactSizeIterator<Item = i64>, hint: Option<&Tensor>) -> Result<Tensor> {
+    fn gather(
+        &self,
+        cx: &mut Context,
+        picks: impl ExactSizeIterator<Item = i64>,
+        hint: Option<&Tensor>,
+    ) -> Result<Tensor> {
         if picks.len() == 0 {
             return cx.arena.zeros(self.dtype, &joined(&[&[0], &self.default_shape(hint)?]));
         }
@@ -201,7 +206,7 @@ fn scatter(cx: &Context, inputs: &mut Inputs) -> Result<TensorList> {
     Ok(list)
 }
 
-fn concat_items(cx: &Context, list: &TensorList, hint: Option<&Tensor>) -> Result<Outputs> {
+fn concat_items(cx: &mut Context, list: &TensorList, hint: Option<&Tensor>) -> Result<Outputs> {
     let _working = cx.arena.reserve(2 * list.len() * size_of::<Tensor>())?;
     let items = (0..list.len() as i64).map(|at| list.get(cx, at, hint)).collect::<Result<Vec<_>>>()?;
     let joined = if items.is_empty() {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::TensorList;
 use crate::error::{Result, bail};
 use crate::executor::Context;
-use crate::graph::{Graph, Node, Value};
+use crate::graph::{Graph, Node, Value, Wire};
 use crate::tensor::{TVec, Tensor, tvec};
 
 pub(crate) type Outputs = TVec<Value>;
@@ -74,15 +74,15 @@ impl<'a> Inputs<'a> {
     }
 
     pub fn guards_hold(&self) -> bool {
-        self.node.guards.iter().all(|guard| !self.on_wire(guard.0).is_absent())
+        self.node.guards.iter().all(|guard| !self.on_wire(*guard).is_absent())
     }
 
-    fn on_wire(&self, index: usize) -> &Value {
+    pub fn on_wire(&self, Wire(index): Wire) -> &Value {
         self.constants[index].as_ref().or(self.frame.get(index)).unwrap_or(&Value::Absent)
     }
 
     pub fn value(&self, index: usize) -> &Value {
-        self.on_wire(self.node.input(index).0)
+        self.on_wire(self.node.input(index))
     }
 
     pub fn get(&self, index: usize) -> Result<&Tensor> {

@@ -17,7 +17,21 @@ impl Op for Transpose {
 }
 
 pub(super) fn transpose(cx: &Context, x: &Tensor, order: &[usize]) -> Result<Tensor> {
-    Layout::dense(x.shape()).permute(order).read(&cx.arena, x)
+    let view = Layout::dense(x.shape()).permute(order);
+    let walk = Walk::new(&view, &Layout::dense(&view.shape));
+    let (rows, run) = (walk.rows, walk.run);
+    if x.dtype().size() != 4 || rows.steps[0] != 1 || rows.len.min(run.len) < 8 {
+        return view.read(&cx.arena, x);
+    }
+    let (mut y, mut outcome) = (cx.arena.alloc(x.dtype(), &view.shape)?, Ok(()));
+    let (source, target): (&[f32], _) = (bytemuck::cast_slice(x.bytes()), bytemuck::cast_slice_mut(y.bytes_mut()?));
+    walk.blocks(&mut |[from, to]| {
+        let (size, from_step) = ([run.len, rows.len], run.steps[0] as usize);
+        let block = kernels::transpose(cx.kernels.cpu(), size, &source[from..], from_step, &mut target[to..], run.len);
+        outcome = std::mem::replace(&mut outcome, Ok(())).and(block);
+    });
+    outcome?;
+    Ok(y)
 }
 
 /// `(x, axes)`

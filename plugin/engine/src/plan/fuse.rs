@@ -35,6 +35,13 @@ pub(super) fn fuse(cx: &mut Context, graph: &mut Graph) -> Result<()> {
         }
         nodes.push(Some(node));
     }
+    for at in 0..nodes.len() {
+        let (earlier, [Some(node), ..]) = nodes.split_at_mut(at) else { continue };
+        let producer = producers.get(node.input(Conv::RESIDUAL).0).copied().flatten();
+        if let Some(Some(pad)) = producer.and_then(|at| earlier.get(at)) {
+            absorb_channel_padding(graph, pad, node);
+        }
+    }
     graph.nodes = nodes.into_iter().flatten().collect();
     Ok(())
 }
@@ -71,6 +78,16 @@ fn absorb_padding(graph: &Graph, pad: &Node, node: &mut Node) -> Option<()> {
     };
     own.as_flattened_mut().iter_mut().zip(added.as_flattened()).for_each(|(own, added)| *own += added);
     node.inputs[0] = pad.input(0);
+    Some(())
+}
+
+/// A residual need not be padded with channels of zeros.
+fn absorb_channel_padding(graph: &Graph, pad: &Node, node: &mut Node) -> Option<()> {
+    pad.op::<Pad>()
+        .filter(|&&kind| kind == Pad::Constant && pad.input(2) == Wire::ABSENT && pad.guards == node.guards)?;
+    let [[0, 0], [0, 0], [0, 0], [0, margin]] = margins(graph.constant(pad.input(1))?).ok()?[..] else { return None };
+    node.op_mut::<Conv>()?.residual_margin = margin;
+    node.inputs[Conv::RESIDUAL] = pad.input(0);
     Some(())
 }
 

@@ -1,5 +1,6 @@
 //! Turns an imported graph into one that is ready to run: prune, fold, fuse, pack, schedule.
 
+mod blocks;
 mod dilate;
 mod fold;
 mod fuse;
@@ -37,6 +38,7 @@ pub(crate) fn compile(cx: &mut Context, graph: &mut Graph) -> Result<()> {
     fuse::fuse(cx, graph)?;
     prune::prune(graph);
     pack(cx, graph)?;
+    blocks::gather(graph);
     schedule(graph);
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Strided views of a tensor. Slicing, transposing, reversing, tiling and padding are all one copy between two of them.
 
-use bytemuck::Pod;
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::{Arena, Shape, TVec, Tensor, volume};
 use crate::error::{Result, ensure};
@@ -128,16 +128,51 @@ impl Walk {
 }
 
 fn copy_elements<T: Pod>(walk: &Walk, source: &[u8], target: &mut [u8]) {
-    let (source, target): (&[T], &mut [T]) = (bytemuck::cast_slice(source), bytemuck::cast_slice_mut(target));
+    let (source, target): (&[T], &mut [T]) = (cast_slice(source), cast_slice_mut(target));
     let Walk { rows, run, .. } = walk;
     walk.blocks(&mut |block| {
+        if let ([1, 1], Ok(from_step), Ok(to_step)) =
+            (run.steps, usize::try_from(rows.steps[0]), usize::try_from(rows.steps[1]))
+        {
+            let (source, target) = (cast_slice(&source[block[0]..]), cast_slice_mut(&mut target[block[1]..]));
+            let [len, from_step, to_step] = [run.len, from_step, to_step].map(|len| len * size_of::<T>());
+            return copy_rows([rows.len, len], source, from_step, target, to_step);
+        }
         for row in 0..rows.len {
             let [from, to] = rows.at(block, row);
             match run.steps {
                 [1, 1] => target[to..][..run.len].copy_from_slice(&source[from..][..run.len]),
                 [0, 1] => target[to..][..run.len].fill(source[from]),
+                [step @ (2..), 1] => {
+                    let values = source[from..].iter().step_by(step as usize);
+                    target[to..][..run.len].iter_mut().zip(values).for_each(|(to, value)| *to = *value);
+                }
                 _ => (0..run.len).map(|turn| run.at([from, to], turn)).for_each(|[from, to]| target[to] = source[from]),
             }
         }
     });
+}
+
+/// Copies `rows` runs of `len` bytes. A short run moves as two pieces of a fixed size, which beats a call to `memcpy`.
+pub(crate) fn copy_rows([rows, len]: [usize; 2], source: &[u8], from_step: usize, target: &mut [u8], to_step: usize) {
+    fn ends<const N: usize>(from: &[u8], to: &mut [u8]) {
+        let last = to.len() - N;
+        to[..N].copy_from_slice(&from[..N]);
+        to[last..].copy_from_slice(&from[last..]);
+    }
+    macro_rules! each_row {
+        ($copy:expr) => {
+            (0..rows).for_each(|row| $copy(&source[row * from_step..][..len], &mut target[row * to_step..][..len]))
+        };
+    }
+    match len {
+        0 => {}
+        1 => each_row!(ends::<1>),
+        2..4 => each_row!(ends::<2>),
+        4..8 => each_row!(ends::<4>),
+        8..16 => each_row!(ends::<8>),
+        16..=32 => each_row!(ends::<16>),
+        33..=64 => each_row!(ends::<32>),
+        _ => each_row!(|from, to: &mut [u8]| to.copy_from_slice(from)),
+    }
 }

@@ -12,7 +12,7 @@ pub(crate) use arena::Arena;
 use arena::Buffer;
 pub(crate) use dtype::with_type;
 pub use dtype::{DType, Element};
-pub(crate) use layout::{Layout, Walk};
+pub(crate) use layout::{Layout, Walk, copy_rows};
 pub(crate) use tract_core::prelude::{TVec, tvec};
 
 use crate::error::{Result, bail, ensure, error};

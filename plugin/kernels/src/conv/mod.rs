@@ -3,6 +3,7 @@
 //! The three public layers differ in their `Source`, which reads the input, and their `Sink`, which turns sums into
 //! outputs. Between the two runs a `Plan`, chosen and packed once from the filter alone.
 
+mod block;
 mod dense;
 mod depthwise;
 mod dynamic;
@@ -21,6 +22,7 @@ mod weights;
 mod window;
 mod winograd;
 
+pub use block::{Block, Link, RunRows};
 pub use dynamic::DynamicConv;
 pub use filter::{Filter, Order};
 pub use float::FloatConv;

@@ -11,7 +11,7 @@ use bytemuck::{Pod, Zeroable};
 /// What a float convolution does after adding its bias: it adds the residual, then applies the activation.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Epilogue<'a> {
-    /// Of the output's shape.
+    /// Of the output's shape, or with fewer channels. Those that it lacks at the end count as zeros.
     pub residual: Option<&'a [f32]>,
     pub activation: Activation<'a>,
 }
@@ -107,17 +107,51 @@ macro_rules! update {
 pub(super) struct Floats<'a> {
     output: Disjoint<f32>,
     epilogue: Epilogue<'a>,
+    narrow: Option<NarrowResidual>,
+}
+
+/// Finds a pixel in a residual that has fewer channels than the output.
+#[derive(Clone, Copy)]
+struct NarrowResidual {
+    channels: usize,
+    /// A pixel's position is a multiple of the output's channels, so a shift and a product divide it exactly.
+    shift: u32,
+    inverse: usize,
+}
+
+impl NarrowResidual {
+    fn new(channels: usize, outputs: usize) -> Self {
+        let shift = outputs.trailing_zeros();
+        // Newton's iteration for the odd part's inverse modulo 2^64 doubles the correct bits each time.
+        let odd = outputs >> shift;
+        let inverse =
+            (0..5).fold(odd, |inverse, _| inverse.wrapping_mul(2usize.wrapping_sub(odd.wrapping_mul(inverse))));
+        Self { channels, shift, inverse }
+    }
+
+    /// # Safety
+    /// `target` is the position of an output pixel, and the residual has as many pixels as the output.
+    #[inline(always)]
+    unsafe fn read<I: Isa>(self, isa: I, residual: &[f32], target: usize, channel: usize) -> I::Vector {
+        let start = (target >> self.shift).wrapping_mul(self.inverse) * self.channels;
+        // SAFETY: the caller's promise.
+        f32::load(isa, unsafe { residual.get_unchecked(start + channel.min(self.channels)..start + self.channels) })
+    }
 }
 
 impl<'a> Floats<'a> {
     pub fn new(output: &'a mut [f32], channels: usize, epilogue: &Epilogue<'a>) -> Result<Self> {
-        if let Some(residual) = epilogue.residual {
-            check_length("residual", residual.len(), &[output.len()])?;
+        let mut narrow = None;
+        if let Some(residual) = epilogue.residual.filter(|residual| residual.len() != output.len()) {
+            let pixels = output.len() / channels.max(1);
+            let own = (residual.len() / pixels.max(1)).clamp(1, channels.max(1));
+            check_length("residual", residual.len(), &[pixels, own])?;
+            narrow = Some(NarrowResidual::new(own, channels));
         }
         if let Activation::Prelu(slopes) = epilogue.activation {
             check_length("list of slopes", slopes.len(), &[channels])?;
         }
-        Ok(Self { output: Disjoint::new(output), epilogue: *epilogue })
+        Ok(Self { output: Disjoint::new(output), epilogue: *epilogue, narrow })
     }
 }
 
@@ -131,7 +165,9 @@ impl Sink for Floats<'_> {
     ) {
         // SAFETY: the place lies within the output. The residual is as long, and each channel has a slope.
         unsafe {
-            if let Some(residual) = self.epilogue.residual {
+            if let (Some(residual), Some(narrow)) = (self.epilogue.residual, self.narrow) {
+                update!(sums, |sum, r, v| isa.add(sum, narrow.read(isa, residual, at.rows[r].target, at.channels[v])));
+            } else if let Some(residual) = self.epilogue.residual {
                 update!(sums, |sum, r, v| isa.add(sum, at.read(isa, residual, at.rows[r].target + at.channels[v])));
             }
             match self.epilogue.activation {

@@ -119,12 +119,16 @@ impl Case {
         run: impl Fn(&mut Context, &[f32], &Epilogue, &mut [f32]) -> Result,
     ) {
         let outputs = self.filter.outputs;
-        let (bias, slopes, residual) = (data.floats(outputs), data.floats(outputs), data.floats(sums.len()));
+        let own = [outputs, 1 + data.below(outputs)][data.below(2)];
+        let (bias, slopes, residual) =
+            (data.floats(outputs), data.floats(outputs), data.floats(sums.len() / outputs * own));
         let clamp = Activation::Clamp(Clamp { min: -0.5, max: 2.0 });
         let activation = [Activation::None, clamp, Activation::Prelu(&slopes), Activation::HardSwish][data.below(4)];
         let epilogue = Epilogue { residual: (data.below(2) == 0).then_some(&residual), activation };
         let finish = |(index, sum): (usize, f64)| {
-            let x = sum + f64::from(bias[index % outputs]) + epilogue.residual.map_or(0.0, |r| f64::from(r[index]));
+            let (pixel, channel) = (index / outputs, index % outputs);
+            let residual = epilogue.residual.filter(|_| channel < own).map_or(0.0, |all| all[pixel * own + channel]);
+            let x = sum + f64::from(bias[channel]) + f64::from(residual);
             match activation {
                 Activation::Clamp(clamp) => clamped(x, clamp),
                 Activation::Prelu(slopes) if x < 0.0 => x * f64::from(slopes[index % outputs]),
@@ -305,8 +309,8 @@ fn bad_filters_and_lengths_are_refused() {
     };
     assert!(run(&[0.0; 2], Epilogue::default(), &mut [0.0; 2]).contains("input has 2"));
     assert!(run(&[0.0; 3], Epilogue::default(), &mut [0.0; 1]).contains("output has 1"));
-    let short = Epilogue { residual: Some(&[0.0]), ..Epilogue::default() };
-    assert!(run(&[0.0; 3], short, &mut [0.0; 2]).contains("residual has 1"));
+    let short = Epilogue { residual: Some(&[0.0; 3]), ..Epilogue::default() };
+    assert!(run(&[0.0; 3], short, &mut [0.0; 2]).contains("residual has 3"));
     let short = Epilogue { activation: Activation::Prelu(&[0.0]), ..Epilogue::default() };
     assert!(run(&[0.0; 3], short, &mut [0.0; 2]).contains("slopes has 1"));
 }

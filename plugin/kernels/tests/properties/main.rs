@@ -1,5 +1,6 @@
 //! Every kernel against a naive reference, on every instruction set that this CPU has and on several thread counts.
 
+mod block;
 mod conv;
 mod elementwise;
 mod layers;

@@ -12,18 +12,18 @@ struct Level {
     /// In the dense tensor, in elements.
     stride: usize,
     /// Where each run of indices starts, and the indices.
-    sparse: Option<(Vec<usize>, Vec<usize>)>,
+    sparse: Option<(Vec<u32>, Vec<u32>)>,
 }
 
 macro_rules! numbers {
     ($int32:expr, $uint16:expr, $uint8:expr) => {{
-        let wide = $int32.and_then(|list| list.values()).into_iter().flatten().map(|value| value as usize);
-        let narrow = $uint16.and_then(|list| list.values()).into_iter().flatten().map(usize::from);
-        wide.chain(narrow).chain($uint8.and_then(|list| list.values()).into_iter().flatten().map(usize::from)).collect()
+        let wide = $int32.and_then(|list| list.values()).into_iter().flatten().map(|value| value as u32);
+        let narrow = $uint16.and_then(|list| list.values()).into_iter().flatten().map(u32::from);
+        wide.chain(narrow).chain($uint8.and_then(|list| list.values()).into_iter().flatten().map(u32::from)).collect()
     }};
 }
 
-fn lists(axis: DimensionMetadata) -> (Vec<usize>, Vec<usize>) {
+fn lists(axis: DimensionMetadata) -> (Vec<u32>, Vec<u32>) {
     (
         numbers!(
             axis.array_segments_as_int_32_vector(),
@@ -70,34 +70,36 @@ pub(super) fn densify(arena: &Arena, values: &Tensor, shape: &[usize], sparsity:
         let [len, stride] = axes.get_mut(axis as usize).and_then(Option::take).ok_or_else(corrupt)?;
         Ok(Level { len, stride, sparse: (metadata.format() != DimensionType::DENSE).then(|| lists(metadata)) })
     });
-    let (levels, width) = (levels.collect::<Result<Vec<_>>>()?, values.dtype().size());
+    let levels = levels.collect::<Result<Vec<_>>>()?;
     if !dense.is_empty() {
-        let target = dense.bytes_mut()?;
-        expand(&levels, 0, 0, &mut |stored, place| {
-            target[place * width..][..width].copy_from_slice(values.bytes().get(stored * width..(stored + 1) * width)?);
-            Some(())
-        })
+        let (from, to) = (values.bytes(), dense.bytes_mut()?);
+        match values.dtype().size() {
+            1 => expand(&levels, 0, 0, from, to),
+            2 => expand::<[u8; 2]>(&levels, 0, 0, from.as_chunks().0, to.as_chunks_mut().0),
+            4 => expand::<[u8; 4]>(&levels, 0, 0, from.as_chunks().0, to.as_chunks_mut().0),
+            _ => expand::<[u8; 8]>(&levels, 0, 0, from.as_chunks().0, to.as_chunks_mut().0),
+        }
         .ok_or_else(corrupt)?;
     }
     Ok(dense)
 }
 
-/// Calls `store` with each value's position among the stored ones, and in the dense tensor.
-fn expand(
-    levels: &[Level],
-    stored: usize,
-    place: usize,
-    store: &mut dyn FnMut(usize, usize) -> Option<()>,
-) -> Option<()> {
-    let Some((level, rest)) = levels.split_first() else { return store(stored, place) };
-    let Some((starts, indices)) = &level.sparse else {
-        return (0..level.len)
-            .try_for_each(|at| expand(rest, stored * level.len + at, place + at * level.stride, store));
+/// Copies the values below one position: `stored` among the stored ones, and `place` in the dense tensor.
+fn expand<T: Copy>(levels: &[Level], stored: usize, place: usize, values: &[T], dense: &mut [T]) -> Option<()> {
+    let Some((level, rest)) = levels.split_first() else {
+        *dense.get_mut(place)? = *values.get(stored)?;
+        return Some(());
     };
-    let run = *starts.get(stored)?..*starts.get(stored + 1)?;
+    let mut descend = |stored: usize, at: usize| match rest {
+        [] => dense.get_mut(place + at * level.stride).zip(values.get(stored)).map(|(to, value)| *to = *value),
+        _ => expand(rest, stored, place + at * level.stride, values, dense),
+    };
+    let Some((starts, indices)) = &level.sparse else {
+        return (0..level.len).try_for_each(|at| descend(stored * level.len + at, at));
+    };
+    let run = *starts.get(stored)? as usize..*starts.get(stored + 1)? as usize;
     // No run is longer than its axis, which keeps the work within the size of the dense tensor.
-    Some(run).filter(|run| run.len() <= level.len)?.try_for_each(|stored| {
-        let at = indices.get(stored).filter(|&&at| at < level.len)?;
-        expand(rest, stored, place + at * level.stride, store)
-    })
+    Some(run)
+        .filter(|run| run.len() <= level.len)?
+        .try_for_each(|stored| descend(stored, Some(*indices.get(stored)? as usize).filter(|&at| at < level.len)?))
 }

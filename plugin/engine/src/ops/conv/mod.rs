@@ -1,11 +1,16 @@
 //! Convolutions and fully connected layers: a filter, packed once, with what can be fused after it.
 
+mod block;
+
 use std::sync::{Arc, OnceLock};
 
+use bytemuck::{cast_slice, cast_slice_mut};
 use kernels::{DynamicConv, Encoding, Filter, FloatConv, Geometry, QuantizedConv, QuantizedWeights, Weights};
 
+pub(crate) use self::block::run_block;
 use super::binary::{Binary, binary};
 use super::cast::cast;
+use super::pad::pad;
 use super::prelude::*;
 use super::quantize::stored_clamp;
 use super::unary::{Unary, unary};
@@ -60,6 +65,8 @@ pub(crate) struct Conv {
     pub sliding: Sliding,
     pub numerics: Numerics,
     pub activation: Activation,
+    /// The channels of zeros that follow the residual's own.
+    pub residual_margin: usize,
     packed: Option<Packed>,
     /// For constant weights whose groups only a run could tell.
     regrouped: OnceLock<Packed>,
@@ -78,6 +85,70 @@ enum Kernel {
     Signed(QuantizedConv<i8>),
 }
 
+impl Kernel {
+    /// The type of its tensors, if it can work on some rows without seeing the others.
+    fn banded_type(&self) -> Option<DType> {
+        match self {
+            Self::Dynamic(_) => None,
+            _ => Some(self.dtype()),
+        }
+    }
+
+    fn dtype(&self) -> DType {
+        match self {
+            Self::Float(_) | Self::Dynamic(_) => DType::F32,
+            Self::Unsigned(_) => DType::U8,
+            Self::Signed(_) => DType::I8,
+        }
+    }
+}
+
+/// A layer that is ready to run on an input of one shape.
+struct Placed<'a> {
+    conv: &'a Conv,
+    packed: &'a Packed,
+    geometry: Geometry,
+    shape: Shape,
+    epilogue: kernels::Epilogue<'a>,
+}
+
+impl<'a> Placed<'a> {
+    /// Has the kernel add a residual, unless that would need broadcasting.
+    fn add(&mut self, residual: &'a Tensor) -> bool {
+        let (Some((own, pixels)), Some((&all, wanted))) = (residual.shape().split_last(), self.shape.split_last())
+        else {
+            return false;
+        };
+        let fits = pixels == wanted && *own > 0 && own + self.conv.residual_margin == all;
+        self.epilogue.residual = residual.as_slice().ok().filter(|_| fits);
+        self.epilogue.residual.is_some()
+    }
+
+    /// Fills the whole pixels of the output that begin at element `start`.
+    fn run(
+        &self,
+        context: &mut kernels::Context,
+        geometry: &Geometry,
+        x: &[u8],
+        start: usize,
+        y: &mut [u8],
+    ) -> kernels::Result {
+        let (outputs, mut epilogue) = (self.packed.filter.outputs, self.epilogue);
+        if let Some(residual) = &mut epilogue.residual {
+            let own = outputs - self.conv.residual_margin;
+            *residual = &residual[start / outputs * own..][..y.len() / size_of::<f32>() / outputs * own];
+        }
+        let table =
+            if let Numerics::Quantized(quantized) = &self.conv.numerics { quantized.table.as_deref() } else { None };
+        match &self.packed.kernel {
+            Kernel::Float(kernel) => kernel.run(context, geometry, cast_slice(x), &epilogue, cast_slice_mut(y)),
+            Kernel::Dynamic(kernel) => kernel.run(context, geometry, cast_slice(x), &epilogue, cast_slice_mut(y)),
+            Kernel::Unsigned(kernel) => kernel.run(context, geometry, x, table, y),
+            Kernel::Signed(kernel) => kernel.run(context, geometry, cast_slice(x), table, cast_slice_mut(y)),
+        }
+    }
+}
+
 impl Conv {
     pub const WEIGHTS: usize = 1;
     pub const BIAS: usize = 2;
@@ -86,7 +157,16 @@ impl Conv {
 
     pub fn new(layer: Layer, order: Order, sliding: Sliding) -> Self {
         let (numerics, activation) = (Numerics::Float, Activation::None);
-        Self { layer, order, sliding, numerics, activation, packed: None, regrouped: OnceLock::new() }
+        Self {
+            layer,
+            order,
+            sliding,
+            numerics,
+            activation,
+            residual_margin: 0,
+            packed: None,
+            regrouped: OnceLock::new(),
+        }
     }
 
     pub fn dense(order: Order, keep_axes: bool) -> Self {
@@ -155,22 +235,22 @@ impl Conv {
     }
 
     /// Where the filter goes, and the shape of the result.
-    fn place(&self, filter: &Filter, x: &Tensor, inputs: &Inputs) -> Result<(Geometry, Shape)> {
+    fn slide(&self, filter: &Filter, x: &[usize], output_shape: Option<&Tensor>) -> Result<(Geometry, Shape)> {
         let depth = filter.inputs * filter.groups;
         if let Layer::Dense { keep_axes } = self.layer {
-            let fits = if keep_axes { x.depth()? == depth } else { depth > 0 && x.len().is_multiple_of(depth) };
+            let fits = if keep_axes { x.last() == Some(&depth) } else { depth > 0 && volume(x)?.is_multiple_of(depth) };
             ensure!(fits, "the layer takes rows of {depth}");
             let shape = if keep_axes {
-                resized(x.shape(), x.rank() - 1, filter.outputs)
+                resized(x, x.len() - 1, filter.outputs)
             } else {
-                tvec![x.len() / depth, filter.outputs]
+                tvec![volume(x)? / depth, filter.outputs]
             };
             return Ok((Geometry::rows(volume(&shape[..shape.len() - 1])?), shape));
         }
-        let [batch, height, width, channels] = x.dims()?;
+        let &[batch, height, width, channels] = x else { bail!("expected 4 axes, got {x:?}") };
         ensure!(channels == depth, "the filter takes {depth} channels, not {channels}");
         let (output, padding) = if self.layer == Layer::Transposed {
-            let wanted = inputs.get(Self::OUTPUT_SHAPE)?.to_shape()?;
+            let wanted = output_shape.ok_or_else(|| error!("the output's shape is missing"))?.to_shape()?;
             let [_, rows, columns, _] = wanted[..] else { bail!("{wanted:?} is not the shape of an image") };
             ensure!(wanted[3] == filter.outputs, "the filter gives {} channels, not {}", filter.outputs, wanted[3]);
             ([rows, columns], self.sliding.place([rows, columns], filter.size)?.1)
@@ -183,31 +263,33 @@ impl Conv {
         ))
     }
 
-    fn run(&self, cx: &mut Context, packed: &Packed, x: &Tensor, inputs: &Inputs) -> Result<Tensor> {
-        let (geometry, shape) = self.place(&packed.filter, x, inputs)?;
-        let mut y = cx.arena.alloc(x.dtype(), &shape)?;
-        // A residual of another shape must broadcast, and the activation must wait for it.
-        let (residual, misfit) = match inputs.optional(Self::RESIDUAL) {
-            Some(residual) if residual.shape() != y.shape() => (None, Some(residual)),
-            residual => (residual.map(Tensor::as_slice).transpose()?, None),
-        };
+    fn place<'a>(&'a self, packed: &'a Packed, x: &[usize], output_shape: Option<&Tensor>) -> Result<Placed<'a>> {
+        let (geometry, shape) = self.slide(&packed.filter, x, output_shape)?;
         let activation = match &self.activation {
-            _ if misfit.is_some() => kernels::Activation::None,
             Activation::None => kernels::Activation::None,
             Activation::Clamp(bounds) => kernels::Activation::Clamp(stored_clamp(*bounds)),
             Activation::Prelu(slopes) => kernels::Activation::Prelu(slopes.as_slice()?),
             Activation::HardSwish => kernels::Activation::HardSwish,
         };
-        let (epilogue, context) = (kernels::Epilogue { residual, activation }, &mut cx.kernels);
-        let table = if let Numerics::Quantized(quantized) = &self.numerics { quantized.table.as_deref() } else { None };
-        match &packed.kernel {
-            Kernel::Float(kernel) => kernel.run(context, &geometry, x.as_slice()?, &epilogue, y.as_mut_slice()?),
-            Kernel::Dynamic(kernel) => kernel.run(context, &geometry, x.as_slice()?, &epilogue, y.as_mut_slice()?),
-            Kernel::Unsigned(kernel) => kernel.run(context, &geometry, x.as_slice()?, table, y.as_mut_slice()?),
-            Kernel::Signed(kernel) => kernel.run(context, &geometry, x.as_slice()?, table, y.as_mut_slice()?),
-        }?;
-        let Some(residual) = misfit else { return Ok(y) };
-        let y = binary(cx, Binary::Add, &y, residual)?;
+        Ok(Placed { conv: self, packed, geometry, shape, epilogue: kernels::Epilogue { residual: None, activation } })
+    }
+
+    fn run(&self, cx: &mut Context, packed: &Packed, x: &Tensor, inputs: &Inputs) -> Result<Tensor> {
+        x.expect_type(packed.kernel.dtype())?;
+        let mut placed = self.place(packed, x.shape(), inputs.optional(Self::OUTPUT_SHAPE))?;
+        // A residual of another shape must broadcast, and the activation must wait for it.
+        let misfit = inputs.optional(Self::RESIDUAL).filter(|residual| !placed.add(residual));
+        if misfit.is_some() {
+            placed.epilogue = kernels::Epilogue::default();
+        }
+        let mut y = cx.arena.alloc(x.dtype(), &placed.shape)?;
+        placed.run(&mut cx.kernels, &placed.geometry, x.bytes(), 0, y.bytes_mut()?)?;
+        let Some(mut residual) = misfit.cloned() else { return Ok(y) };
+        if self.residual_margin > 0 {
+            residual.dims::<4>()?;
+            residual = pad(cx, &residual, &[[0; 2], [0; 2], [0; 2], [0, self.residual_margin]], None)?;
+        }
+        let y = binary(cx, Binary::Add, &y, &residual)?;
         match &self.activation {
             Activation::None => Ok(y),
             Activation::Clamp(bounds) => unary(cx, Unary::Clamp(*bounds), &y),

@@ -1,0 +1,175 @@
+//! Runs consecutive convolutions a band of rows at a time, so that what lies between them stays in cache.
+
+use crate::buffer::Buffer;
+use crate::error::{check_length, require, volume};
+use crate::geometry::Axis;
+use crate::{Context, Element, Filter, Geometry, Result};
+use std::ops::Range;
+
+/// What one thread's bands may take of its second-level cache.
+const BAND_BYTES: usize = 260_000;
+/// Bands shorter than this would spend their time fetching weights.
+const LEAST_PIXELS: usize = 48;
+/// The weights stay in cache beside the bands.
+const MOST_WEIGHT_BYTES: usize = 130_000;
+
+/// Runs a convolution on some rows, given the position in its whole output at which they start.
+pub type RunRows<'a, T> = dyn Fn(&mut Context, &Geometry, &[T], usize, &mut [T]) -> Result + Sync + 'a;
+
+/// One convolution of a [`Block`].
+pub struct Link<'a, T> {
+    pub filter: &'a Filter,
+    /// Of the whole images.
+    pub geometry: Geometry,
+    pub run: &'a RunRows<'a, T>,
+}
+
+impl<T> Link<'_, T> {
+    fn vertical(&self) -> Axis {
+        self.geometry.axes(self.filter.size, self.filter.stride, self.filter.dilation)[0]
+    }
+
+    fn input_row(&self) -> usize {
+        self.geometry.input[1] * self.filter.groups * self.filter.inputs
+    }
+
+    fn output_row(&self) -> usize {
+        self.geometry.output[1] * self.filter.outputs
+    }
+
+    /// The input rows under some output rows.
+    fn sources(&self, rows: &Range<usize>) -> Range<usize> {
+        let axis = self.vertical();
+        let inside = |row: i64| row.clamp(0, axis.input as i64) as usize;
+        inside(axis.source(rows.start, 0))..inside(axis.source(rows.end - 1, axis.taps - 1) + 1)
+    }
+}
+
+/// Two or three convolutions, each of which feeds only the next. The answer is, bit for bit, that of running them in
+/// turn.
+pub struct Block<'a, T> {
+    links: &'a [Link<'a, T>],
+    /// The last layer's rows in one band.
+    band: usize,
+}
+
+/// The latest rows of one layer's output.
+struct Held<'a> {
+    buffer: &'a mut Buffer,
+    rows: Range<usize>,
+}
+
+impl<'a, T: Element> Block<'a, T> {
+    /// `None` unless bands are likely to be faster than whole layers.
+    pub fn plan(links: &'a [Link<'a, T>], threads: usize) -> Option<Self> {
+        let (last, inner) = links.split_last().filter(|(_, inner)| (1..=2).contains(&inner.len()))?;
+        let (mut weights, mut largest) = (0usize, 0);
+        for Link { filter, geometry, .. } in links {
+            let small =
+                [filter.size, filter.stride, filter.dilation, geometry.padding].as_flattened().iter().all(|&n| n <= 16);
+            // Winograd's patches would fall differently in bands, and change the last bits.
+            let patched = filter.size == [3, 3] && filter.stride == [1, 1] && filter.inputs >= 8;
+            let inputs = volume("input", &[geometry.input[0], geometry.input[1], filter.groups, filter.inputs]).ok()?;
+            let outputs = volume("output", &[geometry.output[0], geometry.output[1], filter.outputs]).ok()?;
+            let sane = (1..1 << 30).contains(&inputs) && (1..1 << 30).contains(&outputs);
+            (small && sane && !patched && !filter.transposed).then_some(())?;
+            weights = weights.saturating_add(filter.outputs * filter.inputs * size_of::<T>());
+        }
+        inner
+            .iter()
+            .for_each(|link| largest = largest.max(link.geometry.output[0] * link.output_row() * size_of::<T>()));
+        let bytes = |band: usize| {
+            let mut rows = band;
+            let held = links[1..].iter().rev().map(|link| {
+                let axis = link.vertical();
+                rows = (rows - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1;
+                rows * link.input_row() * size_of::<T>()
+            });
+            held.sum::<usize>()
+        };
+        let [height, width] = last.geometry.output;
+        let least = LEAST_PIXELS.div_ceil(width);
+        let band = (least..=64).take_while(|&band| bytes(band) <= BAND_BYTES).last().unwrap_or(least);
+        // Each thread computes again the rows that it shares with a neighbour.
+        let shared = links[1..].iter().map(|link| (link.vertical().taps - 1) * link.vertical().dilation).sum::<usize>();
+        let worthwhile = largest >= BAND_BYTES && (threads == 1 || height >= 4 * shared * threads);
+        (worthwhile && weights <= MOST_WEIGHT_BYTES && bytes(band) <= 4 * BAND_BYTES).then_some(Self { links, band })
+    }
+
+    pub fn run(&self, context: &mut Context, input: &[T], output: &mut [T]) -> Result {
+        let (first, last) = (&self.links[0], &self.links[self.links.len() - 1]);
+        let (batch, height) = (first.geometry.batch, last.geometry.output[0]);
+        for pair in self.links.windows(2) {
+            let fits = pair[0].geometry.output == pair[1].geometry.input && pair[0].output_row() == pair[1].input_row();
+            require(fits, "input of a block's layer", pair[1].geometry)?;
+        }
+        check_length("input", input.len(), &[batch, first.geometry.input[0], first.input_row()])?;
+        check_length("output", output.len(), &[batch, height, last.output_row()])?;
+        let (cpu, deadline, share) = (context.cpu(), context.deadline, height.div_ceil(context.threads()));
+        for (image, output) in output.chunks_exact_mut(height * last.output_row()).enumerate() {
+            context.for_chunks_with_scratch(
+                output,
+                share * last.output_row(),
+                usize::MAX,
+                |part, output, scratch| {
+                    scratch.lend(cpu, deadline, |context, buffers| {
+                        let mut held = buffers.each_mut().map(|buffer| Held { buffer, rows: 0..0 });
+                        let rows = output.len() / last.output_row();
+                        let band = rows.div_ceil(rows.div_ceil(self.band));
+                        for (index, output) in output.chunks_mut(band * last.output_row()).enumerate() {
+                            context.check_deadline()?;
+                            let (top, held) = (part * share + index * band, &mut held[..self.links.len() - 1]);
+                            self.produce(context, input, image, top, held, output)?;
+                        }
+                        Ok(())
+                    })
+                },
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Fills `output` with rows from `top` on of the layer that follows those in `held`.
+    fn produce(
+        &self,
+        context: &mut Context,
+        input: &[T],
+        image: usize,
+        top: usize,
+        held: &mut [Held],
+        output: &mut [T],
+    ) -> Result {
+        let link = &self.links[held.len()];
+        let rows = top..top + output.len() / link.output_row();
+        let (needed, row) = (link.sources(&rows), link.input_row());
+        let sources = match held.split_last_mut() {
+            None => &input[(image * link.geometry.input[0] + needed.start) * row..][..needed.len() * row],
+            Some((Held { buffer, rows }, earlier)) => {
+                let buffer = buffer.take::<T>(needed.len().max(rows.len()) * row)?;
+                let kept = rows.end.saturating_sub(needed.start);
+                buffer.copy_within((rows.len() - kept) * row..rows.len() * row, 0);
+                if kept < needed.len() {
+                    self.produce(
+                        context,
+                        input,
+                        image,
+                        needed.start + kept,
+                        earlier,
+                        &mut buffer[kept * row..needed.len() * row],
+                    )?;
+                }
+                *rows = needed.clone();
+                &buffer[..needed.len() * row]
+            }
+        };
+        let Geometry { input, output: size, padding, .. } = link.geometry;
+        let above = (needed.start as i64 - link.vertical().source(top, 0)).max(0) as usize;
+        let band = Geometry {
+            batch: 1,
+            input: [needed.len(), input[1]],
+            output: [rows.len(), size[1]],
+            padding: [above, padding[1]],
+        };
+        (link.run)(context, &band, sources, (image * size[0] + top) * link.output_row(), output)
+    }
+}
