@@ -53,6 +53,10 @@ impl Budget {
 }
 
 impl Reservation {
+    pub(crate) fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
     pub fn grow(&mut self, bytes: usize) -> Result<()> {
         self.bytes += std::mem::take(&mut self.budget.reserve(bytes)?.bytes);
         Ok(())

@@ -122,7 +122,7 @@ pub(crate) struct Assert {
 
 impl Op for Assert {
     fn eval(&self, _: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
-        ensure!(inputs.get(0)?.integers()?.all(|holds| holds != 0), "the model's own check failed{}", self.message);
+        ensure!(inputs.get(0)?.integers()?.all(|holds| holds != 0), "the model's own check failed: {}", self.message);
         Ok(Outputs::new())
     }
 

@@ -4,6 +4,7 @@ use tract_core::internal::AxesMapping;
 use tract_core::ops::einsum::EinSum;
 
 use super::binary::{Binary, binary};
+use super::cast::cast;
 use super::generate::broadcast_to;
 use super::permute::transpose;
 use super::prelude::*;
@@ -43,6 +44,23 @@ impl MatMul {
             broadcast_to(cx, x, &joined(&[&outer, &matrix]))?.reshape(&[batch, matrix[0], matrix[1]])
         };
         let (a, b) = (stacked(a, left)?, stacked(b, right)?);
+        if a.dtype().is_integer() {
+            // tract has no product of most integer types.
+            let rows_first = |x: &Tensor, flip: bool| {
+                cast(cx, &transpose(cx, x, if flip { &[0, 2, 1] } else { &[0, 1, 2] })?, DType::I64)
+            };
+            let (left, right) = (rows_first(&a, transpose_a)?, rows_first(&b, !transpose_b)?);
+            let (left, right, mut y) =
+                (left.as_slice::<i64>()?, right.as_slice::<i64>()?, cx.arena.alloc(DType::I64, &shape)?);
+            cx.kernels.for_chunks(y.as_mut_slice::<i64>()?, 1, depth, |first, chunk| {
+                for (at, y) in (first..).zip(chunk) {
+                    let (row, column) = (at / columns, at / (rows * columns) * columns + at % columns);
+                    let terms = left[row * depth..][..depth].iter().zip(&right[column * depth..]);
+                    *y = terms.fold(0, |sum, (a, &b)| a.wrapping_mul(b).wrapping_add(sum));
+                }
+            })?;
+            return cast(cx, &y, a.dtype());
+        }
         if a.dtype() != DType::F32 {
             let axes =
                 format!("b{},b{}->bmn", if transpose_a { "km" } else { "mk" }, if transpose_b { "nk" } else { "kn" });

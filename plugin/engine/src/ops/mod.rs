@@ -2,6 +2,7 @@
 //!
 //! An operator's doc starts with its inputs, such as `(x, axis, lengths?)`, where `?` marks an optional one.
 
+mod audio;
 mod axes;
 mod binary;
 mod cast;
@@ -22,6 +23,7 @@ mod pool;
 mod quantize;
 mod recurrent;
 mod reduce;
+mod resample;
 mod resize;
 mod scatter;
 mod search;
@@ -37,10 +39,10 @@ mod volumetric;
 mod window;
 
 pub(crate) use self::{
-    binary::*, cast::*, concat::*, control::*, conv::*, detection::*, diagonal::*, gather::*, generate::*, list::*,
-    matmul::*, normalize::*, op::*, pad::*, permute::*, pool::*, quantize::*, recurrent::*, reduce::*, resize::*,
-    scatter::*, search::*, shape::*, slice::*, spectral::*, suppression::*, unary::*, unpool::*, variable::*,
-    volumetric::*, window::*,
+    audio::*, binary::*, cast::*, concat::*, control::*, conv::*, detection::*, diagonal::*, gather::*, generate::*,
+    list::*, matmul::*, normalize::*, op::*, pad::*, permute::*, pool::*, quantize::*, recurrent::*, reduce::*,
+    resample::*, resize::*, scatter::*, search::*, shape::*, slice::*, spectral::*, suppression::*, unary::*,
+    unpool::*, variable::*, volumetric::*, window::*,
 };
 pub(crate) use wasmedge_tract_kernels::{Order, Quantization as Affine};
 

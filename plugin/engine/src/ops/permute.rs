@@ -1,5 +1,7 @@
 //! Operators that reorder or repeat elements.
 
+use super::Sliding;
+use super::concat::{concat, split};
 use super::pad::pad;
 use super::prelude::*;
 
@@ -179,5 +181,52 @@ impl Op for BatchToSpace {
             view = view.narrow(axis, before, len - before - after, 1);
         }
         one(view.read(&cx.arena, &moved)?)
+    }
+}
+
+/// `(x, shifts, axes)`: what is pushed off the end of an axis comes back at its start.
+pub(crate) struct Roll;
+
+impl Op for Roll {
+    fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
+        let [x, shifts, axes] = inputs.first()?;
+        shifts.expect_shape(axes.shape())?;
+        let mut x = x.clone();
+        for (shift, along) in shifts.list()?.into_iter().zip(axes.list()?) {
+            let along = axis(along, x.rank())?;
+            let len = x.shape()[along];
+            let shift = shift.rem_euclid(len.max(1) as i64) as usize;
+            let parts = split(cx, &x, along, &[len - shift, shift])?.collect::<Result<TVec<_>>>()?;
+            x = concat(cx, &[&parts[1], &parts[0]], along as i64)?;
+        }
+        one(x)
+    }
+}
+
+/// Lays each window of an image out in the channels.
+pub(crate) struct Patches {
+    pub size: [usize; 2],
+    pub sliding: Sliding,
+}
+
+impl Op for Patches {
+    fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
+        let (x, Self { size, sliding }) = (inputs.get(0)?, self);
+        let [batch, height, width, channels] = x.dims()?;
+        let (counts, before) = sliding.place([height, width], *size)?;
+        let [rows, columns] = [(0, height), (1, width)].map(|(axis, len)| {
+            let reach =
+                counts[axis].saturating_sub(1) * sliding.stride[axis] + (size[axis] - 1) * sliding.dilation[axis] + 1;
+            [before[axis], reach.saturating_sub(before[axis] + len)]
+        });
+        let x = pad(cx, x, &[[0; 2], rows, columns, [0; 2]], None)?;
+        let mut view = Layout::dense(x.shape());
+        for axis in [1, 0] {
+            view.shape.insert(3, size[axis]);
+            view.strides.insert(3, view.strides[1 + axis]);
+            view = view.narrow(3, 0, size[axis], sliding.dilation[axis] as isize);
+            view = view.narrow(1 + axis, 0, counts[axis], sliding.stride[axis] as isize);
+        }
+        one(view.read(&cx.arena, &x)?.reshape(&[batch, counts[0], counts[1], size[0] * size[1] * channels])?)
     }
 }

@@ -17,9 +17,7 @@ pub(crate) struct Resize {
 impl Op for Resize {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
         let [x, wanted] = inputs.first()?;
-        let ([_, height, width, _], wanted) = (x.dims()?, wanted.to_shape()?);
-        let [rows @ (1..), columns @ (1..)] = wanted[..] else { bail!("{wanted:?} is not a height and a width") };
-        ensure!(height > 0 && width > 0, "an empty image cannot be resized");
+        let ([_, height, width, _], [rows, columns]) = (x.dims()?, target_size(x, wanted)?);
         let _tables = cx.arena.reserve((rows + columns) * size_of::<Sample>())?;
         let samples: Vec<Sample> = self.samples(height, rows).chain(self.samples(width, columns)).collect();
         let (rows, columns) = samples.split_at(rows);
@@ -29,8 +27,7 @@ impl Op for Resize {
 
 impl Resize {
     fn samples(self, from: usize, to: usize) -> impl Iterator<Item = Sample> {
-        let scale =
-            if self.align_corners && to > 1 { (from - 1) as f32 / (to - 1) as f32 } else { from as f32 / to as f32 };
+        let scale = zoom(from, to, self.align_corners);
         let offset = if self.half_pixel_centers { 0.5 } else { 0.0 };
         (0..to).map(move |at| {
             let position = (at as f32 + offset) * scale;
@@ -40,6 +37,20 @@ impl Resize {
             }
         })
     }
+}
+
+/// The height and width to resize to. Neither they nor the images' own may be zero.
+pub(super) fn target_size(images: &Tensor, wanted: &Tensor) -> Result<[usize; 2]> {
+    ensure!(!images.dims::<4>()?[1..3].contains(&0), "an empty image cannot be resized");
+    match wanted.to_shape()?[..] {
+        [rows, columns] if rows > 0 && columns > 0 => Ok([rows, columns]),
+        ref other => bail!("{other:?} is not a height and a width"),
+    }
+}
+
+/// Old pixels per new pixel.
+pub(super) fn zoom(from: usize, to: usize, align_corners: bool) -> f32 {
+    if align_corners && to > 1 { (from - 1) as f32 / (to - 1) as f32 } else { from as f32 / to as f32 }
 }
 
 /// The two pixels around a position, within `len`.
@@ -83,9 +94,9 @@ pub(crate) struct CropAndResize {
 impl Op for CropAndResize {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
         let [images, boxes, owners, wanted] = inputs.first()?;
-        let ([batch, height, width, channels], count, wanted) = (images.dims()?, owners.len(), wanted.to_shape()?);
-        let [rows @ (1..), columns @ (1..)] = wanted[..] else { bail!("{wanted:?} is not a height and a width") };
-        ensure!(height > 0 && width > 0 && boxes.len() == 4 * count, "each box needs four edges and an image");
+        let ([batch, height, width, channels], count) = (images.dims()?, owners.len());
+        let [rows, columns] = target_size(images, wanted)?;
+        ensure!(boxes.len() == 4 * count, "each box needs four edges and an image");
         owners.integers()?.try_for_each(|owner| index(owner, batch).map(drop))?;
         let (images, mut y) =
             (cast(cx, images, DType::F32)?, cx.arena.alloc(DType::F32, &[count, rows, columns, channels])?);

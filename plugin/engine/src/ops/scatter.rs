@@ -68,7 +68,7 @@ impl Op for SparseToDense {
 
 /// `(x, segment ids, count?)`: reduces the rows that share an id. Rows with a negative id are dropped.
 ///
-/// Without a count the ids are sorted, and a segment with no rows holds zero rather than the reduction's identity.
+/// Without a count the ids are sorted, and the extreme of a segment with no rows is zero.
 pub(crate) struct Segments(pub Reduction);
 
 impl Op for Segments {
@@ -89,7 +89,7 @@ impl Op for Segments {
         let rows = x.clone().reshape(&joined(&[&[ids.len()], row]))?;
         let reduced = scatter(cx, &start, &expand(&places, 1)?, &rows, Some(self.0))?;
         let mut y = cx.arena.unshare(reduced.part(0, &joined(&[&[count], row]))?)?;
-        if inputs.optional(2).is_some() {
+        if inputs.optional(2).is_some() || self.0 == Reduction::Product {
             return one(y);
         }
         let mut members = cx.arena.zeros(DType::I32, &[count + 1])?;

@@ -94,3 +94,15 @@ impl Op for BroadcastShapes {
         one(indices(cx, a.dtype(), &[shape.len()], shape)?)
     }
 }
+
+/// Passes its input on if it has this shape, where -1 stands for any length.
+pub(crate) struct ExpectShape(pub Vec<i64>);
+
+impl Op for ExpectShape {
+    fn eval(&self, _: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
+        let x = inputs.get(0)?;
+        let agrees = self.0.iter().zip(x.shape()).all(|(&wanted, &len)| wanted < 0 || wanted == len as i64);
+        ensure!(agrees && x.rank() == self.0.len(), "expected shape {:?}", self.0);
+        one(x.clone())
+    }
+}

@@ -27,7 +27,12 @@ pub(crate) enum ComplexPart {
 
 impl Op for ComplexPart {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
-        let x = inputs.get(0)?;
+        one(self.of(cx, inputs.get(0)?)?)
+    }
+}
+
+impl ComplexPart {
+    pub(super) fn of(self, cx: &Context, x: &Tensor) -> Result<Tensor> {
         let pairs = as_pairs(cx, x)?;
         let part: fn(&[f32; 2]) -> f32 = match self {
             Self::Real => |z| z[0],
@@ -35,7 +40,7 @@ impl Op for ComplexPart {
             Self::Magnitude => |z| f64::from(z[0]).mul_add(z[0].into(), f64::from(z[1]).powi(2)).sqrt() as f32,
             Self::Angle => |z| z[1].atan2(z[0]),
         };
-        one(cx.arena.collect(x.shape(), pairs.as_slice()?.as_chunks().0.iter().map(part))?)
+        cx.arena.collect(x.shape(), pairs.as_slice()?.as_chunks().0.iter().map(part))
     }
 }
 
@@ -73,25 +78,28 @@ impl Op for Fourier {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
         let x = inputs.get(0)?;
         ensure!(x.rank() >= self.axes, "a transform over {} axes needs as many", self.axes);
-        let (first, last) = (x.rank() - self.axes, x.rank() - 1);
-        let Some(lengths) = inputs.optional(1) else {
-            return one((first..=last).try_fold(x.clone(), |x, axis| self.transform(cx, &x, axis))?);
-        };
-        let lengths = lengths.to_shape()?;
-        ensure!(lengths.len() == self.axes && !lengths.contains(&0), "{lengths:?} are not {} lengths", self.axes);
-        let signal = joined(&[&x.shape()[..first], &lengths]);
-        let spectrum = resized(&signal, last, signal[last] / 2 + 1);
-        if self.inverse {
-            let x = (first..last).try_fold(fit(cx, x, &spectrum)?, |x, axis| self.transform(cx, &x, axis))?;
-            return one(complex_part(cx, &self.transform(cx, &mirrored(cx, &x, &signal)?, last)?, 0)?);
-        }
-        let x = cast(cx, &fit(cx, x, &signal)?, DType::Complex64)?;
-        let x = fit(cx, &self.transform(cx, &x, last)?, &spectrum)?;
-        one((first..last).try_fold(x, |x, axis| self.transform(cx, &x, axis))?)
+        one(match inputs.optional(1) {
+            Some(lengths) => self.of_reals(cx, x, &lengths.to_shape()?)?,
+            None => (x.rank() - self.axes..x.rank()).try_fold(x.clone(), |x, axis| self.transform(cx, &x, axis))?,
+        })
     }
 }
 
 impl Fourier {
+    pub(super) fn of_reals(&self, cx: &Context, x: &Tensor, lengths: &[usize]) -> Result<Tensor> {
+        let (first, last) = (x.rank() - self.axes, x.rank() - 1);
+        ensure!(lengths.len() == self.axes && !lengths.contains(&0), "{lengths:?} are not {} lengths", self.axes);
+        let signal = joined(&[&x.shape()[..first], lengths]);
+        let spectrum = resized(&signal, last, signal[last] / 2 + 1);
+        if self.inverse {
+            let x = (first..last).try_fold(fit(cx, x, &spectrum)?, |x, axis| self.transform(cx, &x, axis))?;
+            return complex_part(cx, &self.transform(cx, &mirrored(cx, &x, &signal)?, last)?, 0);
+        }
+        let x = cast(cx, &fit(cx, x, &signal)?, DType::Complex64)?;
+        let x = fit(cx, &self.transform(cx, &x, last)?, &spectrum)?;
+        (first..last).try_fold(x, |x, axis| self.transform(cx, &x, axis))
+    }
+
     fn transform(&self, cx: &Context, x: &Tensor, axis: usize) -> Result<Tensor> {
         const PLAN_BYTES_PER_POINT: usize = 128;
         let len = x.shape()[axis];

@@ -1,12 +1,18 @@
-//! MediaPipe's pooling that remembers where each maximum was, and the unpooling that puts it back.
-//!
-//! A position counts row by row within its window, and is stored as a float.
+//! Pooling that remembers where each maximum was, and MediaPipe's unpooling, which puts it back.
 
 use super::prelude::*;
 use super::{Padding, Pool};
 
+#[derive(Clone, Copy)]
+pub(crate) enum Positions {
+    /// MediaPipe's: counted row by row within the window, and stored as a float.
+    InWindow,
+    /// TensorFlow's: the index in the flattened image, or batch.
+    Flat { with_batch: bool },
+}
+
 /// An image to `(maxima, positions)`.
-pub(crate) struct PoolWithPositions(pub Pool);
+pub(crate) struct PoolWithPositions(pub Pool, pub Positions);
 
 impl Op for PoolWithPositions {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
@@ -14,23 +20,30 @@ impl Op for PoolWithPositions {
         let ([_, height, width, channels], values) = (x.dims()?, x.as_slice::<f32>()?);
         let ([rows, columns], padding) = sliding.place([height, width], size)?;
         let maxima = self.0.apply(cx, x)?;
-        let mut positions = cx.arena.alloc(DType::F32, maxima.shape())?;
+        let mut positions = cx.arena.alloc(DType::I64, maxima.shape())?;
         let cycles = size[0].min(height) * size[1].min(width) * 4;
-        cx.kernels.for_chunks(positions.as_mut_slice::<f32>()?, 1, cycles, |first, chunk| {
+        cx.kernels.for_chunks(positions.as_mut_slice::<i64>()?, 1, cycles, |first, chunk| {
             for (at, position) in (first..).zip(chunk) {
                 let (pixel, mut best) = (at / channels, (f32::MIN, 0));
-                let image = &values[pixel / (rows * columns) * height * width * channels + at % channels..];
+                let image = pixel / (rows * columns) * height * width * channels;
                 let [top, left] = [pixel / columns % rows * sliding.stride[0], pixel % columns * sliding.stride[1]];
                 for y in top.max(padding[0])..(top + size[0]).min(height + padding[0]) {
                     for x in left.max(padding[1])..(left + size[1]).min(width + padding[1]) {
-                        let value = image[((y - padding[0]) * width + x - padding[1]) * channels];
-                        best = if value > best.0 { (value, (y - top) * size[1] + x - left) } else { best };
+                        let flat = ((y - padding[0]) * width + x - padding[1]) * channels + at % channels;
+                        let place = match self.1 {
+                            Positions::InWindow => (y - top) * size[1] + x - left,
+                            Positions::Flat { with_batch } => flat + if with_batch { image } else { 0 },
+                        };
+                        best = if values[image + flat] > best.0 { (values[image + flat], place) } else { best };
                     }
                 }
-                // MediaPipe adds a tenth, so that truncating gives the position back on any hardware.
-                *position = best.1 as f32 + 0.1;
+                *position = best.1 as i64;
             }
         })?;
+        if let Positions::InWindow = self.1 {
+            // MediaPipe adds a tenth, so that truncating gives the position back on any hardware.
+            positions = super::cast::map(cx, &positions, |place: i64| place as f32 + 0.1)?;
+        }
         Ok(tvec![maxima.into(), positions.into()])
     }
 }

@@ -40,7 +40,6 @@ fn tflite_models_give_litert_answers() -> Result<()> {
 }
 
 #[test]
-#[ignore = "the TensorFlow importer is not complete"]
 fn graphs_give_tensorflow_answers() -> Result<()> {
     replay_all("tensorflow")
 }

@@ -1,26 +1,116 @@
-//! TensorFlow graphs.
+//! TensorFlow's frozen graphs and SavedModels.
 
-use std::collections::BTreeMap;
+mod arrays;
+mod attributes;
+mod body;
+mod checkpoint;
+mod constants;
+mod control;
+mod dataflow;
+mod describe;
+mod layers;
+mod math;
+mod operator;
+mod protobuf;
+mod registry;
+mod saved_model;
+mod scope;
+mod sorted_table;
+mod state;
 
-use super::tflite::LiteFile;
-use crate::error::{Result, bail};
-use crate::executor::Context;
-use crate::tensor::{Arena, Tensor};
-use crate::{Limits, OperatorInfo};
+use std::collections::HashMap;
 
-pub(super) fn operators() -> impl Iterator<Item = OperatorInfo> {
-    std::iter::empty()
+pub(super) use registry::operators;
+pub(crate) use saved_model::open_saved_model;
+use tract_tensorflow::tfpb::tensorflow as proto;
+
+use super::{Imported, Interface, Job, Role, Source, TensorId, unknown_tensor};
+use crate::budget::Reservation;
+use crate::error::{Result, ensure};
+use crate::info::TensorInfo;
+use crate::tensor::{Arena, DType, Tensor};
+use attributes::Attributes;
+use body::Body;
+
+pub(crate) struct Program {
+    main: Body,
+    functions: HashMap<String, Body>,
+    /// Positions in `variables`, by container and name.
+    handles: HashMap<(String, String), usize>,
+    variables: Vec<Option<Tensor>>,
+    /// The names that signatures give to feeds, and to fetches.
+    aliases: [HashMap<String, TensorId>; 2],
+    /// What signatures say of their tensors.
+    declared: HashMap<TensorId, TensorInfo>,
+    interface: Interface,
+    file: Option<Tensor>,
+    memory: Reservation,
 }
 
-pub(crate) fn open_graph_def(_: Tensor, _: &Arena) -> Result<LiteFile> {
-    bail!(Unsupported, "GraphDefs are not supported yet")
+pub(crate) fn open_graph_def(file: Tensor, arena: &Arena) -> Result<Program> {
+    let (graph, memory) = protobuf::decode::<proto::GraphDef>(file.bytes(), "the GraphDef", arena)?;
+    ensure!(!graph.node.is_empty(), "the file is invalid as a GraphDef: it has no nodes");
+    let mut program = Program::new(graph, memory, arena)?;
+    program.set_interface(describe::placeholders(&program.main), describe::unread(&program.main));
+    (program.interface.file_bytes, program.file) = (file.len(), Some(file));
+    Ok(program)
 }
 
-pub(crate) fn open_saved_model(
-    _: &mut Context,
-    _: &BTreeMap<String, Vec<u8>>,
-    _: &[&str],
-    _: &Limits,
-) -> Result<LiteFile> {
-    bail!(Unsupported, "SavedModels are not supported yet")
+impl Program {
+    fn new(graph: proto::GraphDef, memory: Reservation, arena: &Arena) -> Result<Self> {
+        let library = graph.library.unwrap_or_default().function.into_iter();
+        let functions =
+            library.map(|function| Body::of_function(function, arena)).collect::<Result<HashMap<_, _>>>()?;
+        let (main, mut interface, mut handles) = (Body::new(graph.node, arena)?, Interface::default(), HashMap::new());
+        for node in functions.values().chain([&main]).flat_map(Body::operators) {
+            *interface.operators.entry(node.op.clone()).or_default() += 1;
+            if let Some(key) = state::variable_key(node) {
+                let next = handles.len();
+                handles.entry(key).or_insert(next);
+            }
+        }
+        let is_known = |name: &String| registry::find(name).is_some() || functions.contains_key(name);
+        interface.unsupported = interface.operators.keys().filter(|name| !is_known(name)).cloned().collect();
+        let (variables, aliases, declared) = (vec![None; handles.len()], Default::default(), HashMap::new());
+        Ok(Self { main, functions, handles, variables, aliases, declared, interface, file: None, memory })
+    }
+
+    fn set_interface(&mut self, inputs: Vec<TensorId>, outputs: Vec<TensorId>) {
+        let infos = |ids: &[TensorId]| ids.iter().map(|&id| self.describe(id)).collect();
+        (self.interface.inputs, self.interface.outputs) = (infos(&inputs), infos(&outputs));
+        (self.interface.input_ids, self.interface.output_ids) = (inputs, outputs);
+    }
+}
+
+impl Source for Program {
+    fn interface(&self) -> &Interface {
+        &self.interface
+    }
+
+    fn file(&self) -> Option<&[u8]> {
+        self.file.as_ref().map(Tensor::bytes)
+    }
+
+    fn find(&self, name: &str, role: Role) -> Result<TensorId> {
+        // A node's name comes before an alias, unless the node is a variable, which a signature often shares one with.
+        let (node, aliases) = (self.main.port(name).ok(), &self.aliases[role as usize]);
+        let alias = || aliases.get(name).or_else(|| self.aliases.iter().find_map(|aliases| aliases.get(name))).copied();
+        let found = node.filter(|id| self.main.nodes[id.item].op != "VarHandleOp").or_else(alias).or(node);
+        let known = || self.main.nodes.iter().map(|node| &node.name).chain(aliases.keys()).map(String::as_str);
+        found.ok_or_else(|| unknown_tensor(name, "tensor", known()))
+    }
+
+    fn describe(&self, id: TensorId) -> TensorInfo {
+        self.declared.get(&id).cloned().unwrap_or_else(|| describe::tensor(&self.main.nodes[id.item], id.output))
+    }
+
+    fn dtype(&self, id: TensorId) -> Option<DType> {
+        let node = &self.main.nodes[id.item];
+        describe::dtype(node, id.output).or_else(|| node.dtype("dtype").ok().filter(|_| node.op == "Placeholder"))
+    }
+
+    fn import(&self, job: &Job, feeds: &[TensorId], fetches: &[TensorId]) -> Result<Imported> {
+        let graph = scope::Importer { program: self, job, checkpoint: None }.main(feeds, fetches, &[])?;
+        Ok(Imported { graph, variables: self.variables.clone() })
+    }
 }

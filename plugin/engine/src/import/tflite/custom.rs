@@ -6,7 +6,9 @@ use super::operator::{Operator, Wires, bounds};
 use super::schema::{self, ActivationFunctionType};
 use crate::error::{Result, bail, ensure, error};
 use crate::graph::Wire;
-use crate::ops::{Binary, Conv, DecodeDetections, Layer, Measure, Order, Padding, Pool, PoolWithPositions, Unpool};
+use crate::ops::{
+    Binary, Conv, DecodeDetections, Layer, Measure, Order, Padding, Pool, PoolWithPositions, Positions, Unpool,
+};
 use crate::tensor::{DType, size, tvec};
 
 fn options<'a>(op: &Operator<'_, '_, 'a>) -> Result<&'a [u8]> {
@@ -73,7 +75,7 @@ fn pool(op: &Operator) -> Result<Pool> {
 }
 
 pub(super) fn pool_with_positions(op: &mut Operator) -> Wires {
-    op.direct(PoolWithPositions(pool(op)?))
+    op.direct(PoolWithPositions(pool(op)?, Positions::InWindow))
 }
 
 pub(super) fn unpool(op: &mut Operator) -> Wires {

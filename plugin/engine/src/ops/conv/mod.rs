@@ -15,7 +15,7 @@ use super::prelude::*;
 use super::quantize::stored_clamp;
 use super::unary::{Unary, unary};
 use super::{Affine, Bounds, Order, Sliding};
-use crate::budget::Reservation;
+use crate::budget::{Budget, Reservation};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Layer {
@@ -75,7 +75,7 @@ pub(crate) struct Conv {
 struct Packed {
     filter: Filter,
     kernel: Kernel,
-    _memory: Reservation,
+    memory: Reservation,
 }
 
 enum Kernel {
@@ -208,7 +208,7 @@ impl Conv {
         Ok(Filter { order: self.order, outputs, size: [height, width], inputs, groups, stride, dilation, transposed })
     }
 
-    fn prepare(&self, cx: &Context, inputs: &Inputs, groups: usize) -> Result<Packed> {
+    fn prepare(&self, cx: &Context, inputs: &Inputs, groups: usize, budget: &Budget) -> Result<Packed> {
         let (weights, bias, cpu) = (inputs.get(Self::WEIGHTS)?, inputs.optional(Self::BIAS), cx.kernels.cpu());
         let (filter, weights) = (self.filter(weights, groups)?, lend(cx, weights)?);
         let (kernel, bytes) = match &self.numerics {
@@ -231,7 +231,7 @@ impl Conv {
                 quantized.pack(cpu, &filter, &weights, bias).map(|(kernel, bytes)| (Kernel::Signed(kernel), bytes))?
             }
         };
-        Ok(Packed { filter, kernel, _memory: cx.arena.reserve(bytes)? })
+        Ok(Packed { filter, kernel, memory: budget.reserve(bytes)? })
     }
 
     /// Where the filter goes, and the shape of the result.
@@ -239,7 +239,7 @@ impl Conv {
         let depth = filter.inputs * filter.groups;
         if let Layer::Dense { keep_axes } = self.layer {
             let fits = if keep_axes { x.last() == Some(&depth) } else { depth > 0 && volume(x)?.is_multiple_of(depth) };
-            ensure!(fits, "the layer takes rows of {depth}");
+            ensure!(fits, "the layer multiplies rows by a matrix of [{depth}, {}]", filter.outputs);
             let shape = if keep_axes {
                 resized(x, x.len() - 1, filter.outputs)
             } else {
@@ -341,14 +341,17 @@ impl Op for Conv {
         };
         let y = match &self.packed {
             Some(packed) if groups == 1 || packed.filter.groups == groups => self.run(cx, packed, x, inputs)?,
-            Some(_) if self.regrouped.get().is_none_or(|packed| packed.filter.groups == groups) => {
+            Some(first) if self.regrouped.get().is_none_or(|packed| packed.filter.groups == groups) => {
                 let packed = match self.regrouped.get() {
                     Some(packed) => packed,
-                    None => self.prepare(cx, inputs, groups).map(|packed| self.regrouped.get_or_init(|| packed))?,
+                    // It lasts as long as the plan, and so is charged to the plan.
+                    None => self
+                        .prepare(cx, inputs, groups, first.memory.budget())
+                        .map(|packed| self.regrouped.get_or_init(|| packed))?,
                 };
                 self.run(cx, packed, x, inputs)?
             }
-            _ => self.run(cx, &self.prepare(cx, inputs, groups)?, x, inputs)?,
+            _ => self.run(cx, &self.prepare(cx, inputs, groups, cx.arena.budget())?, x, inputs)?,
         };
         one(cast(cx, &y, given.dtype())?)
     }
@@ -358,7 +361,7 @@ impl Op for Conv {
             return Ok(&[]);
         }
         let groups = if let Layer::Image { groups } = self.layer { groups } else { Some(1) };
-        self.packed = Some(self.prepare(cx, constants, groups.unwrap_or(1))?);
+        self.packed = Some(self.prepare(cx, constants, groups.unwrap_or(1), cx.arena.budget())?);
         Ok(if groups.is_some() { &[Self::WEIGHTS, Self::BIAS] } else { &[] })
     }
 }

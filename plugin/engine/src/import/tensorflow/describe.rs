@@ -1,0 +1,84 @@
+//! What can be said of a graph's tensors without running it.
+
+use std::collections::HashSet;
+
+use super::attributes::{Attributes, partial_shape};
+use super::body::Body;
+use super::proto::{NodeDef, TensorShapeProto};
+use super::{constants, registry};
+use crate::import::TensorId;
+use crate::info::TensorInfo;
+use crate::tensor::DType;
+
+pub(super) fn placeholders(body: &Body) -> Vec<TensorId> {
+    let nodes = body.nodes.iter().enumerate().filter(|(_, node)| node.op == "Placeholder");
+    nodes.map(|(item, _)| TensorId { item, output: 0 }).collect()
+}
+
+/// The results that no other node reads, which are most likely what the graph is for.
+pub(super) fn unread(body: &Body) -> Vec<TensorId> {
+    let inputs = body.nodes.iter().flat_map(|node| &node.input);
+    let read: HashSet<usize> =
+        inputs.filter_map(|name| body.port(name.trim_start_matches('^')).ok()).map(|id| id.item).collect();
+    let is_result = |node: &NodeDef| {
+        let housekeeping = ["Ass", "Const", "Exit", "NoOp", "Placeholder", "Save", "Switch", "Var"];
+        let pivot = node.op == "Identity"
+            && [node.name.ends_with("/switch_t"), node.name.ends_with("/switch_f")].contains(&true);
+        !pivot && !housekeeping.iter().any(|family| node.op.starts_with(family))
+    };
+    let nodes = body.nodes.iter().enumerate().filter(|(item, node)| !read.contains(item) && is_result(node));
+    nodes.map(|(item, _)| TensorId { item, output: 0 }).collect()
+}
+
+pub(super) fn name(node: &NodeDef, output: usize) -> String {
+    if output == 0 { node.name.clone() } else { format!("{}:{output}", node.name) }
+}
+
+pub(super) fn known_lengths(shape: &TensorShapeProto) -> Option<Vec<Option<usize>>> {
+    Some(partial_shape(shape)?.into_iter().map(|len| len.try_into().ok()).collect())
+}
+
+pub(super) fn tensor(node: &NodeDef, output: usize) -> TensorInfo {
+    let declared = match node.attribute("shape") {
+        Some(super::proto::attr_value::Value::Shape(shape)) if node.op.starts_with("Placeholder") => Some(shape),
+        _ => constants::value(node).ok().and_then(|value| value.tensor_shape.as_ref()),
+    };
+    let recorded = node.list("_output_shapes").and_then(|list| list.shape.get(output));
+    let shape = declared.or(recorded).and_then(known_lengths);
+    TensorInfo { name: name(node, output), dtype: dtype(node, output), shape, quantization: None }
+}
+
+/// `None` where the node's attributes do not tell for certain.
+pub(super) fn dtype(node: &NodeDef, output: usize) -> Option<DType> {
+    let of = |name: &str| DType::from_tensorflow(node.type_code(name)?);
+    let or = |name: &str, default: DType| Some(of(name).unwrap_or(default));
+    if let Some(list) = node.list("Tout").or(node.list("T")) {
+        return DType::from_tensorflow(*list.r#type.get(output)?);
+    }
+    match (node.op.as_str(), output) {
+        ("Placeholder" | "PlaceholderWithDefault" | "Const" | "ReadVariableOp" | "VariableV2", 0) => of("dtype"),
+        ("TensorArrayReadV3" | "TensorArrayGatherV3" | "TensorArrayConcatV3" | "ResourceGather", 0) => of("dtype"),
+        ("TensorListGetItem" | "TensorListStack" | "TensorListGather", 0) => of("element_dtype"),
+        ("Cast", 0) => of("DstT"),
+        ("Bitcast", 0) => of("type"),
+        ("BatchMatMulV3", 0) => of("Tout"),
+        ("Gather" | "GatherV2" | "GatherNd", 0) => of("Tparams"),
+        ("Range", 0) => or("Tidx", DType::I32),
+        ("Shape" | "ShapeN" | "Size" | "LowerBound" | "UpperBound", _) => or("out_type", DType::I32),
+        ("ArgMax" | "ArgMin", 0) => or("output_type", DType::I64),
+        ("Where", 0) => Some(DType::I64),
+        ("Rank" | "Bucketize", 0) => Some(DType::I32),
+        ("TopKV2", 1) => or("index_type", DType::I32),
+        ("Equal" | "NotEqual" | "Less" | "LessEqual" | "Greater" | "GreaterEqual" | "InTopKV2", 0) => Some(DType::Bool),
+        ("LogicalAnd" | "LogicalOr" | "LogicalNot" | "All" | "Any" | "IsNan" | "IsInf" | "IsFinite", 0) => {
+            Some(DType::Bool)
+        }
+        ("ResizeBilinear" | "ResizeBicubic" | "ResizeArea" | "CropAndResize", 0) => Some(DType::F32),
+        ("Real" | "Imag" | "ComplexAbs" | "Angle", 0) => or("Tout", DType::F32),
+        ("Complex", 0) => or("Tout", DType::Complex64),
+        ("Split" | "SplitV" | "Unpack" | "Switch", _) => of("T"),
+        (op, 0) if op.starts_with("NonMaxSuppression") => Some(DType::I32),
+        (op, 0) if registry::find(op).is_some() && !op.starts_with("TensorArray") => of("T"),
+        _ => None,
+    }
+}
