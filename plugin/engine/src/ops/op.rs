@@ -122,10 +122,13 @@ impl<'a> Inputs<'a> {
 
     /// An input to keep. On its last use it is moved, not shared, and so can be changed in place.
     pub fn take(&mut self, index: usize) -> Value {
+        /// Beyond this, finding out would take longer than a copy, and quadratic time for all inputs.
+        const MOST_INPUTS: usize = 256;
+        let Node { inputs, last_uses, .. } = self.node;
         let wire = self.node.input(index);
-        let read_once = || self.node.inputs.iter().filter(|&&other| other == wire).count() == 1;
+        let is_last_use = || last_uses.contains(&wire) && inputs.iter().filter(|&&other| other == wire).count() == 1;
         match self.frame.get_mut(wire.0) {
-            Some(slot) if self.node.last_uses.contains(&wire) && read_once() => std::mem::take(slot),
+            Some(slot) if inputs.len() <= MOST_INPUTS && is_last_use() => std::mem::take(slot),
             _ => self.value(index).clone(),
         }
     }

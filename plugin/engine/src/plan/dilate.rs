@@ -12,12 +12,11 @@ pub(super) fn dilate(graph: &mut Graph) -> bool {
     }
     let (uses, mut producers) = (graph.uses(), vec![None; graph.constants.len()]);
     for at in 0..graph.nodes.len() {
-        if let Some(chain) = Chain::ending_at(graph, at, &producers) {
+        if let Some(chain) = Chain::ending_at(graph, at, &producers, &uses) {
             chain.rewrite(graph);
             changed = true;
-        } else if let [output] = graph.nodes[at].outputs[..] {
-            producers[output.0] = Some(at).filter(|_| uses[output.0] == 1);
         }
+        graph.nodes[at].outputs.iter().for_each(|output| producers[output.0] = Some(at));
     }
     changed
 }
@@ -33,10 +32,13 @@ struct Chain {
 }
 
 impl Chain {
-    fn ending_at(graph: &Graph, join: usize, producers: &[Option<usize>]) -> Option<Self> {
+    fn ending_at(graph: &Graph, join: usize, producers: &[Option<usize>], uses: &[usize]) -> Option<Self> {
         let nodes = &graph.nodes;
-        let before =
-            |at: usize| producers[nodes[at].input(0).0].filter(|&other| nodes[other].guards == nodes[at].guards);
+        // The node before one, if nothing else reads it.
+        let before = |at: usize| {
+            let wire = nodes[at].input(0).0;
+            producers[wire].filter(|&other| uses[wire] == 1 && nodes[other].guards == nodes[at].guards)
+        };
         nodes[join].op::<BatchToSpace>()?;
         let block = graph.constant(nodes[join].input(1))?.to_shape().ok()?;
         let (split, conv, dilation) = match block[..] {
@@ -58,7 +60,7 @@ impl Chain {
         let same_blocks = graph.constant(nodes[split].input(1))?.to_shape().ok()? == block;
         let crops = nodes[join].input(2);
         // Crops that are computed after the convolution cannot move before it.
-        let crops_are_ready = nodes[split..join].iter().all(|node| !node.outputs.contains(&crops));
+        let crops_are_ready = producers[crops.0].is_none_or(|at| at < split);
         (plain && layer.is_float() && same_blocks && !block.contains(&0) && nodes[split].input(3) == Wire::ABSENT)
             .then_some(Self { split, conv, join, dilation, crops: if crops_are_ready { crops } else { Wire::ABSENT } })
     }

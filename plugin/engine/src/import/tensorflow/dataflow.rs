@@ -147,6 +147,7 @@ pub(super) fn switch(op: &mut Operator) -> Result<Done> {
         let sides = op.builder.add_many(Branch, &[condition], 2);
         [sides[0], sides[1]]
     });
+    op.scope.opposites.insert(sides);
     for side in sides {
         let mut guards = done.guards.clone();
         if let Err(at) = guards.binary_search(&side) {
@@ -167,7 +168,7 @@ pub(super) fn merge(op: &mut Operator) -> Result<Done> {
         let (shared, apart): (Vec<Wire>, Vec<Wire>) = a.guards.iter().partition(|guard| b.guards.contains(guard));
         let other: Vec<Wire> = b.guards.iter().copied().filter(|guard| !shared.contains(guard)).collect();
         if let (&[one], &[other]) = (&apart[..], &other[..])
-            && op.scope.branches.values().any(|sides| *sides == [one.min(other), one.max(other)])
+            && op.scope.opposites.contains(&[one.min(other), one.max(other)])
         {
             return Ok(Done::new(&results, &shared));
         }

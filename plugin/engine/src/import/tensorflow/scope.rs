@@ -116,6 +116,8 @@ pub(super) struct Scope<'i, 'a> {
     pub loops: Loops,
     /// The guards that each condition gives, by its wire and its own guards.
     pub branches: HashMap<(Wire, Vec<Wire>), [Wire; 2]>,
+    /// The same pairs, to look up.
+    pub opposites: HashSet<[Wire; 2]>,
 }
 
 impl<'i, 'a> Scope<'i, 'a> {
@@ -128,6 +130,7 @@ impl<'i, 'a> Scope<'i, 'a> {
             guards: Vec::new(),
             loops: Loops::default(),
             branches: HashMap::new(),
+            opposites: HashSet::new(),
         }
     }
 
