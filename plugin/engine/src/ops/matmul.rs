@@ -62,6 +62,8 @@ impl MatMul {
             return cast(cx, &y, a.dtype());
         }
         if a.dtype() != DType::F32 {
+            let has_kernel = a.dtype().is_float() || matches!(a.dtype(), DType::I32 | DType::I64);
+            ensure!(has_kernel, Unsupported, "products of {} matrices are not supported", a.dtype());
             let axes =
                 format!("b{},b{}->bmn", if transpose_a { "km" } else { "mk" }, if transpose_b { "nk" } else { "kn" });
             let product = EinSum::new(axes.parse::<AxesMapping>()?, tract::datum_type(a.dtype())?);

@@ -11,7 +11,8 @@ use serde::Deserialize;
 use wasmedge_tract_engine::DType;
 
 pub struct Archive {
-    pub family: String,
+    /// Such as `tflite/convolution`.
+    family: String,
     pub cases: Vec<Case>,
     blob: Vec<u8>,
 }
@@ -82,13 +83,23 @@ enum NumpyType {
 }
 
 impl Archive {
-    fn read(path: &Path) -> Result<Self> {
+    fn read(runtime: &str, path: &Path) -> Result<Self> {
         let mut reader = BufReader::new(GzDecoder::new(File::open(path)?));
         let (mut index, mut blob) = (String::new(), Vec::new());
         reader.read_line(&mut index)?;
         reader.read_to_end(&mut blob)?;
-        let family = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let family = format!("{runtime}/{}", path.file_stem().unwrap_or_default().display());
         Ok(Self { family, cases: serde_json::from_str(&index)?, blob })
+    }
+
+    pub fn name(&self, case: &Case) -> String {
+        format!("{}: {}", self.family, case.name)
+    }
+
+    /// Whether the case's name holds every word of `$CASE`.
+    pub fn selects(&self, case: &Case) -> bool {
+        let name = self.name(case);
+        std::env::var("CASE").unwrap_or_default().split_whitespace().all(|word| name.contains(word))
     }
 
     pub fn bytes(&self, Span(start, len): Span) -> &[u8] {
@@ -101,5 +112,8 @@ pub fn read_all(runtime: &str) -> Result<Vec<Archive>> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures/recorded").join(runtime);
     let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     paths.sort();
-    paths.iter().map(|path| Archive::read(path).with_context(|| format!("reading {}", path.display()))).collect()
+    paths
+        .iter()
+        .map(|path| Archive::read(runtime, path).with_context(|| format!("reading {}", path.display())))
+        .collect()
 }

@@ -2,33 +2,29 @@
 
 mod archive;
 mod compare;
+mod damage;
 mod registry;
 mod replay;
 
 use anyhow::{Result, ensure};
 use wasmedge_tract_engine::{Config, Cpu, Engine};
 
-/// Replays the cases whose names hold every word of `$CASE`, and lists all that fail.
+/// Lists every case that fails.
 fn replay_all(runtime: &str) -> Result<()> {
-    let filter = std::env::var("CASE").unwrap_or_default();
     let engines: Vec<_> = Cpu::available().map(|cpu| (cpu, Engine::new(Config { cpu, ..Config::default() }))).collect();
     let (mut tried, mut failed) = (0, 0);
     for archive in archive::read_all(runtime)? {
-        for case in &archive.cases {
-            let name = format!("{runtime}/{}: {}", archive.family, case.name);
-            if !filter.split_whitespace().all(|word| name.contains(word)) {
-                continue;
-            }
+        for case in archive.cases.iter().filter(|case| archive.selects(case)) {
             tried += 1;
             let fault =
                 |(cpu, engine): &(Cpu, Engine)| Some((cpu.name(), replay::replay(engine, &archive, case).err()?));
             if let Some((cpu, error)) = engines.iter().find_map(fault) {
-                println!("{name}\n    on {cpu}: {error:#}");
+                println!("{}\n    on {cpu}: {error:#}", archive.name(case));
                 failed += 1;
             }
         }
     }
-    ensure!(tried > 0 || !filter.is_empty(), "there are no {runtime} fixtures");
+    ensure!(tried > 0 || std::env::var_os("CASE").is_some(), "there are no {runtime} fixtures");
     ensure!(failed == 0, "{failed} of {tried} cases failed");
     println!("{tried} cases passed");
     Ok(())

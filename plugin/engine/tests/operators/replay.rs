@@ -1,5 +1,7 @@
 //! Takes one case through the engine's public API.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result, bail, ensure};
 use wasmedge_tract_engine::{self as engine, Budget, Engine, Session, SessionOptions};
 
@@ -8,9 +10,11 @@ use crate::compare::compare;
 
 const MEMORY: usize = 64 << 20;
 
+type Files = BTreeMap<String, Vec<u8>>;
+
 pub fn replay(engine: &Engine, archive: &Archive, case: &Case) -> Result<()> {
     let budget = Budget::new(MEMORY);
-    let opened = open(engine, archive, case, &budget);
+    let opened = open(engine, case, &files(archive, case), &budget);
     if let Some(words) = &case.refusal {
         return expect_failure(opened, words);
     }
@@ -25,13 +29,16 @@ pub fn replay(engine: &Engine, archive: &Archive, case: &Case) -> Result<()> {
     Ok(())
 }
 
-fn open(engine: &Engine, archive: &Archive, case: &Case, budget: &Budget) -> engine::Result<Session> {
+pub fn files(archive: &Archive, case: &Case) -> Files {
+    case.files.iter().map(|(path, &span)| (path.clone(), archive.bytes(span).to_vec())).collect()
+}
+
+pub fn open(engine: &Engine, case: &Case, files: &Files, budget: &Budget) -> engine::Result<Session> {
     let model = match case.format {
-        Format::Tflite => engine.load(archive.bytes(case.files["model"]), engine::Format::TensorFlowLite, budget),
-        Format::GraphDef => engine.load(archive.bytes(case.files["model"]), engine::Format::GraphDef, budget),
+        Format::Tflite => engine.load(&files["model"], engine::Format::TensorFlowLite, budget),
+        Format::GraphDef => engine.load(&files["model"], engine::Format::GraphDef, budget),
         Format::SavedModel => {
-            let files = case.files.iter().map(|(path, &span)| (path.clone(), archive.bytes(span).to_vec())).collect();
-            engine.load_saved_model(&files, &case.tags.iter().map(String::as_str).collect::<Vec<_>>(), budget)
+            engine.load_saved_model(files, &case.tags.iter().map(String::as_str).collect::<Vec<_>>(), budget)
         }
     };
     engine.session(&model?, budget, SessionOptions::default())
@@ -58,10 +65,14 @@ fn check(session: &mut Session, archive: &Archive, run: &Run) -> Result<()> {
 }
 
 /// A panic that the engine caught is no proper refusal, whatever it says.
+pub fn is_panic(error: &engine::Error) -> bool {
+    error.to_string().contains("internal error")
+}
+
 fn expect_failure<T>(outcome: engine::Result<T>, words: &[String]) -> Result<()> {
     let Err(error) = outcome else { bail!("succeeded, but must fail with {words:?}") };
     let message = error.to_string().to_lowercase();
-    ensure!(!message.contains("internal error") && !message.contains('\n'), "fails badly: {error}");
+    ensure!(!is_panic(&error) && !message.contains('\n'), "fails badly: {error}");
     let missing: Vec<_> = words.iter().filter(|word| !message.contains(&word.to_lowercase())).collect();
     ensure!(missing.is_empty(), "the message lacks {missing:?}: {error}");
     Ok(())

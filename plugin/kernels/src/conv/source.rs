@@ -101,7 +101,8 @@ impl<'a> Bytes<'a> {
 
     #[inline(always)]
     fn part(&self, at: usize) -> usize {
-        if at < self.part_len { 0 } else { at / self.part_len }
+        // A transposed filter may be asked for outputs beyond the end of its input.
+        if at < self.part_len { 0 } else { (at / self.part_len).min(self.parts.len() - 1) }
     }
 
     /// The zero point of the bytes once they are signed.

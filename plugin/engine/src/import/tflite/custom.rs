@@ -1,6 +1,7 @@
 //! The custom operators that common models need: SSD's post-processing, and MediaPipe's layers.
 
 use super::flat::Table;
+use super::flex::FlexMap;
 use super::layers::sliding;
 use super::operator::{Operator, Wires, bounds};
 use super::schema::{self, ActivationFunctionType};
@@ -19,12 +20,11 @@ fn options<'a>(op: &Operator<'_, '_, 'a>) -> Result<&'a [u8]> {
 }
 
 pub(super) fn detection_post_process(op: &mut Operator) -> Wires {
-    let map = flexbuffers::Reader::get_root(options(op)?).and_then(|root| root.get_map());
-    let map = map.map_err(|cause| error!("its options are corrupt: {cause}"))?;
-    let option = |key: &str| map.index(key).map_err(|_| error!("its option {key} is missing"));
-    let count = |key: &str| size(option(key)?.as_i64());
-    let number = |key: &str| option(key).map(|value| value.as_f32());
-    let regular = option("use_regular_nms").is_ok_and(|value| value.as_bool());
+    let map = FlexMap::new(options(op)?).ok_or_else(|| error!("its options are corrupt"))?;
+    let option = |key: &str| map.number(key).ok_or_else(|| error!("its option {key} is missing"));
+    let count = |key: &str| size(option(key)? as i64);
+    let number = |key: &str| option(key).map(|value| value as f32);
+    let regular = option("use_regular_nms").is_ok_and(|value| value != 0.0);
     let per_class = if option("detections_per_class").is_ok() { count("detections_per_class")? } else { 100 };
     let decode = DecodeDetections {
         most: count("max_detections")?,

@@ -6,6 +6,7 @@ mod constants;
 mod control;
 mod custom;
 pub(crate) mod flat;
+mod flex;
 mod layers;
 mod math;
 mod names;

@@ -253,7 +253,9 @@ impl Conv {
             let wanted = output_shape.ok_or_else(|| error!("the output's shape is missing"))?.to_shape()?;
             let [_, rows, columns, _] = wanted[..] else { bail!("{wanted:?} is not the shape of an image") };
             ensure!(wanted[3] == filter.outputs, "the filter gives {} channels, not {}", filter.outputs, wanted[3]);
-            ([rows, columns], self.sliding.place([rows, columns], filter.size)?.1)
+            let (source, padding) = self.sliding.place([rows, columns], filter.size)?;
+            ensure!(source == [height, width], "an output of {wanted:?} needs an input of {source:?} pixels");
+            ([rows, columns], padding)
         } else {
             self.sliding.place([height, width], filter.size)?
         };
