@@ -10,7 +10,7 @@ use wasmedge_tract_kernels as kernels;
 use crate::error::{Error, Result, ensure};
 use crate::graph::{Graph, Node, Value};
 use crate::ops::{Inputs, Outputs, run_block};
-use crate::tensor::{Arena, Tensor, tvec};
+use crate::tensor::{Arena, Tensor};
 
 /// Reading the clock takes as long as a tiny node does, so it waits for this many bytes of output, or 16 nodes.
 const CHECK_EVERY: usize = 16 << 10;
@@ -105,7 +105,7 @@ impl Context {
 
     pub fn run(&mut self, graph: &Graph, inputs: impl IntoIterator<Item = Value>) -> Result<Outputs> {
         let mut frame = self.frames.pop().unwrap_or_default();
-        frame.resize(graph.constants.len(), Value::Absent);
+        frame.resize(frame.len().max(graph.constants.len()), Value::Absent);
         graph.inputs.iter().zip(inputs).for_each(|(wire, value)| frame[wire.0] = value);
         let mut waiting = graph.nodes.as_slice();
         while let Some(node) = waiting.first() {
@@ -117,17 +117,15 @@ impl Context {
             let (mut inputs, mut done) = (Inputs::new(node, &graph.constants, &mut frame), &waiting[..1]);
             if inputs.guards_hold() {
                 let block = &waiting[..=node.followers];
-                let outputs = match self.eval_block(block, &inputs)? {
-                    Some(output) => {
-                        done = block;
-                        tvec![output.into()]
+                if let Some(output) = self.eval_block(block, &inputs)? {
+                    (done, self.unchecked_bytes) = (block, CHECK_EVERY);
+                    frame[block[node.followers].outputs[0].0] = output.into();
+                } else {
+                    // The outputs stay where they are, because moving them all costs as much as a tiny node.
+                    match &mut node.op.eval(self, &mut inputs) {
+                        Ok(outputs) => self.deliver(node, outputs, &mut frame)?,
+                        Err(error) => return Err(self.locate(error.clone(), node, &inputs)),
                     }
-                    None => self.eval(node, &mut inputs)?,
-                };
-                for (wire, value) in done[done.len() - 1].outputs.iter().zip(outputs) {
-                    self.unchecked_bytes +=
-                        if let Value::Tensor(tensor) = &value { tensor.bytes().len() } else { CHECK_EVERY };
-                    frame[wire.0] = value;
                 }
             }
             self.unchecked_bytes += CHECK_EVERY / 16;
@@ -147,6 +145,15 @@ impl Context {
         Ok(outputs)
     }
 
+    fn deliver(&mut self, node: &Node, outputs: &mut [Value], frame: &mut [Value]) -> Result<()> {
+        check_count(node, outputs)?;
+        for (wire, value) in node.outputs.iter().zip(outputs) {
+            self.unchecked_bytes += if let Value::Tensor(tensor) = value { tensor.bytes().len() } else { CHECK_EVERY };
+            std::mem::swap(&mut frame[wire.0], value);
+        }
+        Ok(())
+    }
+
     fn eval_block(&mut self, nodes: &[Node], inputs: &Inputs) -> Result<Option<Tensor>> {
         if nodes.len() == 1 {
             return Ok(None);
@@ -156,9 +163,7 @@ impl Context {
 
     pub fn eval(&mut self, node: &Node, inputs: &mut Inputs) -> Result<Outputs> {
         let outputs = node.op.eval(self, inputs).map_err(|error| self.locate(error, node, inputs))?;
-        let (made, wanted) = (outputs.len(), node.outputs.len());
-        ensure!(made >= wanted, BadModel, "{} has {made} outputs, not {wanted}", node.origin);
-        Ok(outputs)
+        check_count(node, &outputs).map(|()| outputs)
     }
 
     #[cold]
@@ -170,4 +175,10 @@ impl Context {
             _ => error.within(&node.origin),
         }
     }
+}
+
+fn check_count(node: &Node, outputs: &[Value]) -> Result<()> {
+    let (made, wanted) = (outputs.len(), node.outputs.len());
+    ensure!(made >= wanted, BadModel, "{} has {made} outputs, not {wanted}", node.origin);
+    Ok(())
 }

@@ -77,14 +77,20 @@ fn for_runs<T: Element>(context: &mut Context, a: &[T], b: &[T], output: &mut [T
         run(a, b, output);
         return Ok(());
     }
-    let mut repeated;
+    let (mut small, mut large);
     if short.len() <= REPEATED / 2 && short.len() < long.len() {
-        repeated = [short[0]; REPEATED];
         let len = (REPEATED / short.len() * short.len()).min(long.len());
+        let repeated = if len <= 2 * ITEM {
+            small = [short[0]; 2 * ITEM];
+            &mut small[..len]
+        } else {
+            large = [short[0]; REPEATED];
+            &mut large[..len]
+        };
         if short.len() > 1 {
-            repeated[..len].chunks_exact_mut(short.len()).for_each(|row| row.copy_from_slice(short));
+            repeated.chunks_exact_mut(short.len()).for_each(|row| row.copy_from_slice(short));
         }
-        short = &repeated[..len];
+        short = repeated;
     }
     context.for_chunks(output, ITEM, 16, |first, mut output| {
         let (mut long, mut row) = (&long[first * ITEM..], &short[first * ITEM % short.len()..]);

@@ -2,7 +2,7 @@
 
 use crate::element::load_ints;
 use crate::error::require;
-use crate::geometry::check_extents;
+use crate::geometry::{Axis, check_extents};
 use crate::isa::{Isa, inlined, vectorized};
 use crate::{Clamp, Context, Element, Geometry, Result};
 use std::ops::Range;
@@ -18,7 +18,7 @@ pub struct Pool<T> {
 
 /// The part of one output's window that is not padding.
 struct Window<'a, T> {
-    /// From the window's first pixel on.
+    /// From the window's first pixel to its last.
     input: &'a [T],
     rows: usize,
     columns: usize,
@@ -30,10 +30,12 @@ impl<T> Window<'_, T> {
     /// Folds the same `channels` of each pixel.
     #[inline(always)]
     fn fold<S>(&self, channels: Range<usize>, mut state: S, step: impl Fn(S, &[T]) -> S) -> S {
+        assert!(channels.start <= channels.end && channels.end <= self.channels);
         for row in 0..self.rows {
             for column in 0..self.columns {
-                let at = row * self.row_len + column * self.channels + channels.start;
-                state = step(state, &self.input[at..][..channels.len()]);
+                let at = row * self.row_len + column * self.channels;
+                // SAFETY: `Windows` makes `input` end with the window's last pixel, and the channels exist.
+                state = step(state, unsafe { self.input.get_unchecked(at + channels.start..at + channels.end) });
             }
         }
         state
@@ -93,13 +95,14 @@ fn mean<I: Isa, T: Element>(isa: I, window: &Window<T>, channels: Range<usize>) 
     isa.div(isa.add(sum, isa.select(sum, isa.splat(-0.25), isa.splat(0.25))), isa.splat(count))
 }
 
-/// The windows of consecutive output pixels.
+/// The windows of neighbouring pixels in one output row.
 struct Windows<'a, T> {
+    /// The input rows under them.
     input: &'a [T],
-    axes: [crate::geometry::Axis; 2],
+    rows: usize,
+    horizontal: Axis,
     channels: usize,
-    /// Image, row and column of the next output.
-    next: [usize; 3],
+    next: usize,
 }
 
 impl<'a, T> Iterator for Windows<'a, T> {
@@ -107,20 +110,13 @@ impl<'a, T> Iterator for Windows<'a, T> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        let ([image, y, x], [vertical, horizontal], channels) = (self.next, &self.axes, self.channels);
-        self.next = match (y + 1 < vertical.output, x + 1 < horizontal.output) {
-            (_, true) => [image, y, x + 1],
-            (true, false) => [image, y + 1, 0],
-            (false, false) => [image + 1, 0, 0],
-        };
-        let (top, left) = (vertical.source(y, 0), horizontal.source(x, 0));
-        let (rows, columns) = (vertical.inside(top, 1, vertical.taps), horizontal.inside(left, 1, horizontal.taps));
-        if rows.is_empty() || columns.is_empty() {
-            return Some(Window { input: &[], rows: 0, columns: 0, row_len: 0, channels });
-        }
+        let Self { rows, horizontal, channels, .. } = *self;
         let row_len = horizontal.input * channels;
-        let start = (image * vertical.input + top.max(0) as usize) * row_len + left.max(0) as usize * channels;
-        Some(Window { input: &self.input[start..], rows: rows.len(), columns: columns.len(), row_len, channels })
+        let left = horizontal.source(self.next, 0);
+        let [left, right] = [left, left + horizontal.taps as i64].map(|x| x.clamp(0, horizontal.input as i64) as usize);
+        self.next += 1;
+        let input = if rows == 0 { &[] } else { &self.input[left * channels..(rows - 1) * row_len + right * channels] };
+        Some(Window { input, rows, columns: right - left, row_len, channels })
     }
 }
 
@@ -137,8 +133,16 @@ fn for_windows<T: Element>(
     geometry.check((input.len(), pool.channels), (output.len(), pool.channels))?;
     let (axes, [height, width]) = (geometry.axes(pool.size, pool.stride, [1, 1]), geometry.output);
     let cycles = pool.size[0].saturating_mul(pool.size[1]).saturating_mul(pool.channels.div_ceil(4)).saturating_add(8);
-    context.for_chunks(output, pool.channels, cycles, |first, output| {
-        let next = [first / width / height, first / width % height, first % width];
-        run(Windows { input, axes, channels: pool.channels, next }, output);
+    context.for_chunks(output, pool.channels, cycles, |first, mut output| {
+        let (mut line, mut x, [vertical, horizontal]) = (first / width, first % width, axes);
+        while !output.is_empty() {
+            let (now, later) = output.split_at_mut(((width - x) * pool.channels).min(output.len()));
+            let rows = vertical.taps_inside(line % height).len();
+            let top = line / height * vertical.input
+                + vertical.source(line % height, 0).clamp(0, vertical.input as i64) as usize;
+            let input = &input[top * horizontal.input * pool.channels..];
+            run(Windows { input, rows, horizontal, channels: pool.channels, next: x }, now);
+            (output, line, x) = (later, line + 1, 0);
+        }
     })
 }

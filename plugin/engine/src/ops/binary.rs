@@ -211,8 +211,9 @@ type RowKernel<'a, T> = dyn Fn(&mut kernels::Context, &[T], &[T], &mut [T]) -> k
 /// Broadcasts with a kernel that takes one whole operand, and one that is whole too or repeats.
 pub(super) fn by_rows<T: Element>(cx: &mut Context, a: &Tensor, b: &Tensor, kernel: &RowKernel<T>) -> Result<Tensor> {
     let (left, right) = (a.as_slice::<T>()?, b.as_slice::<T>()?);
-    if a.shape() == b.shape() {
-        let mut y = cx.arena.alloc(T::DTYPE, a.shape())?;
+    let (long, short) = if (a.len(), a.rank()) >= (b.len(), b.rank()) { (a, b) } else { (b, a) };
+    if long.shape().ends_with(short.shape()) {
+        let mut y = cx.arena.alloc(T::DTYPE, long.shape())?;
         kernel(&mut cx.kernels, left, right, y.as_mut_slice()?)?;
         return Ok(y);
     }

@@ -117,6 +117,13 @@ fn overwrite<T: Element>(walk: &Walk, condition: &[u8], source: &[u8], target: &
     walk.blocks(&mut |block| {
         for (row, run) in (0..walk.rows.len).zip(&mut runs) {
             let start = walk.rows.at(block, row);
+            if walk.run.steps == [1, 1] {
+                let choices = condition[start[0]..].iter().zip(&source[start[1]..]);
+                run.iter_mut()
+                    .zip(choices)
+                    .for_each(|(y, (&flag, &x))| *y = std::hint::select_unpredictable(flag != 0, x, *y));
+                continue;
+            }
             for (turn, y) in run.iter_mut().enumerate() {
                 let [flag, from] = walk.run.at(start, turn);
                 *y = if condition[flag] != 0 { source[from] } else { *y };

@@ -117,6 +117,9 @@ fn absorb_consumer(
             _ => return Ok(false),
         }));
     }
+    if let Some([scales, offsets]) = channel_scaling(cx, graph, consumer, layer.channels)?.filter(|_| side == 0) {
+        return Ok(layer.apply(cx, graph, Binary::Mul, &scales)? && layer.apply(cx, graph, Binary::Add, &offsets)?);
+    }
     let Some(&Arithmetic { op, clamp: None }) = consumer.op() else { return Ok(false) };
     let other = consumer.input(1 - side);
     let Some(operand) = graph.constant(other) else {
@@ -128,6 +131,23 @@ fn absorb_consumer(
         (Binary::Add | Binary::Mul, _) | (Binary::Sub | Binary::Div, 0) => layer.apply(cx, graph, op, &operand)?,
         _ => false,
     })
+}
+
+/// The scales and offsets of a 1x1 depthwise convolution, which is how converters write a batch normalisation.
+fn channel_scaling(cx: &Context, graph: &Graph, node: &Node, channels: usize) -> Result<Option<[Tensor; 2]>> {
+    let plain = |conv: &Conv| {
+        let keeps_size =
+            conv.sliding.stride == [1, 1] && [Padding::Same, Padding::VALID].contains(&conv.sliding.padding);
+        conv.layer == Layer::Depthwise && conv.is_float() && keeps_size && matches!(conv.activation, Activation::None)
+    };
+    let constants = graph.constant(node.input(Conv::WEIGHTS)).zip(graph.constant(node.input(Conv::BIAS)));
+    let Some((scales, offsets)) = constants.filter(|(scales, offsets)| {
+        let fits = scales.shape() == [1, 1, channels, 1] && offsets.shape() == [channels];
+        fits && node.op().is_some_and(plain) && node.input(Conv::RESIDUAL) == Wire::ABSENT
+    }) else {
+        return Ok(None);
+    };
+    Ok(Some([cast(cx, scales, DType::F32)?.reshape(&[channels])?, cast(cx, offsets, DType::F32)?]))
 }
 
 /// A table after a quantised convolution, or after another table.

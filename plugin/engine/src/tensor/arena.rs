@@ -8,6 +8,8 @@ use crate::budget::{Budget, Reservation};
 use crate::error::{Result, error};
 
 const CACHE_LINE: usize = 64;
+/// Small tensors share one size, so that whichever was freed last fits the next.
+const SMALLEST_POOLED: usize = 512;
 /// Bounds the search for a free buffer, after a loop has released a long list of tensors.
 const MOST_FREE_BUFFERS: usize = 128;
 
@@ -104,9 +106,10 @@ impl Arena {
     /// A tensor that the caller must fill: it may hold earlier values of this arena.
     pub fn alloc(&self, dtype: DType, shape: &[usize]) -> Result<Tensor> {
         let bytes = volume(shape)? * dtype.size();
-        let buffer = match self.reuse(bytes) {
+        let room = if self.pool.is_some() { bytes.max(SMALLEST_POOLED) } else { bytes };
+        let buffer = match self.reuse(room) {
             Some(buffer) => buffer,
-            None => self.fresh(bytes).map_err(|error| error.within(format_args!("a tensor of {dtype}{shape:?}")))?,
+            None => self.fresh(room).map_err(|error| error.within(format_args!("a tensor of {dtype}{shape:?}")))?,
         };
         Ok(Tensor { dtype, shape: shape.into(), buffer, bytes: 0..bytes })
     }
@@ -163,8 +166,10 @@ impl Arena {
         let mut free = lock(self.pool.as_ref()?);
         let sizes = || free.iter().map(|buffer| buffer.capacity()).enumerate().rev();
         // A small tensor that lives long must not pin a large buffer.
-        let fitting = bytes..=bytes.max(CACHE_LINE).saturating_mul(16);
-        if let Some((index, _)) = sizes().filter(|(_, size)| fitting.contains(size)).min_by_key(|&(_, size)| size) {
+        let fitting = bytes..=bytes.saturating_mul(16);
+        let exact = sizes().find(|&(_, size)| size == bytes);
+        let tightest = || sizes().filter(|(_, size)| fitting.contains(size)).min_by_key(|&(_, size)| size);
+        if let Some((index, _)) = exact.or_else(tightest) {
             // A tensor that another thread is dropping right now still holds its buffer.
             return Some(free.remove(index)).filter(|buffer| Arc::strong_count(buffer) == 1);
         }

@@ -49,12 +49,16 @@ impl Layout {
 
     /// The elements of this view as a tensor, which shares the source's memory if they lie side by side.
     pub fn read(&self, arena: &Arena, source: &Tensor) -> Result<Tensor> {
-        let len = volume(&self.shape)?;
-        let target = Self::dense(&self.shape);
-        let Walk { outer, rows, run, .. } = Walk::new(self, &target);
-        if len > 0 && outer.is_empty() && rows.len == 1 && (run.steps[0] == 1 || len == 1) {
+        let (len, mut span) = (volume(&self.shape)?, 1);
+        let adjacent = |(&len, &stride): (&usize, &isize)| {
+            let before = span;
+            span *= len;
+            len == 1 || stride == before as isize
+        };
+        if len > 0 && self.shape.iter().zip(&self.strides).rev().all(adjacent) {
             return source.part(self.offset as usize, &self.shape);
         }
+        let target = Self::dense(&self.shape);
         let mut result = arena.alloc(source.dtype(), &self.shape)?;
         self.copy(source, &target, &mut result)?;
         Ok(result)

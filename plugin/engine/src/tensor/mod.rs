@@ -183,6 +183,11 @@ impl Tensor {
     /// A short list of integers, such as axes or paddings.
     pub(crate) fn list(&self) -> Result<TVec<i64>> {
         ensure!(self.len() <= 2 * MOST_AXES, "expected one or two numbers for each axis, got {self:?}");
+        if self.dtype == DType::I32 {
+            let mut list = TVec::new();
+            self.as_slice::<i32>()?.iter().for_each(|&value| list.push(value.into()));
+            return Ok(list);
+        }
         Ok(self.integers()?.collect())
     }
 

@@ -136,6 +136,7 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
             let tiles = Tiles {
                 operands,
                 panel_sums: &[],
+                upcoming: &[],
                 rows,
                 segments,
                 steps_per_segment: panels.steps_per_segment,
@@ -246,7 +247,13 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
             };
             let first = group * self.panels.per_group() + range.start;
             let Run { steps, sums } = self.panels.get(isa, &self.supply, first..first + count, packing)?;
-            let tiles = Tiles { panels: steps, panel_sums: sums, first_panel: range.start, ..tiles };
+            let tiles = Tiles {
+                panels: steps,
+                panel_sums: sums,
+                upcoming: self.panels.upcoming(&self.supply, first + count),
+                first_panel: range.start,
+                ..tiles
+            };
             // SAFETY: the caller's promise.
             unsafe {
                 match (S::operand_size::<I>(), few) {

@@ -119,6 +119,8 @@ impl<S: Source, K: Sink> Depthwise<'_, S, K> {
         let band = Band { lines: &lines[..ys.len()], image: image * vertical.input * row_len };
         let slides = inputs == outputs && inputs >= LANES && (horizontal.stride == 1 || horizontal.dilation == 1);
         match (I::UNROLLS && slides, horizontal.taps, horizontal.stride) {
+            (true, 1, 1) => self.slide::<I, 1, 1>(isa, &band),
+            (true, 7, 1) => self.slide::<I, 7, 1>(isa, &band),
             (true, 3, 1) => self.slide::<I, 3, 1>(isa, &band),
             (true, 3, 2) => self.slide::<I, 3, 2>(isa, &band),
             (true, 5, 1) => self.slide::<I, 5, 1>(isa, &band),

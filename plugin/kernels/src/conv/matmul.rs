@@ -91,6 +91,7 @@ impl Product<'_> {
                 steps_per_segment: depth,
                 panels: packed,
                 panel_sums: &[],
+                upcoming: &[],
                 first_panel: 0,
                 first_output: 0,
                 outputs: (columns - left).min(2 * LANES),

@@ -151,6 +151,12 @@ impl Isa for Avx2 {
         }
 
     #[inline(always)]
+    fn prefetch<T>(self, line: *const T) {
+        // SAFETY: a prefetch never faults.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(line.cast()) }
+    }
+
+    #[inline(always)]
     fn load_part(self, from: &[f32]) -> __m256 {
         // SAFETY: `self` proves AVX2, and lanes beyond the slice are masked off, so they are not read.
         unsafe { _mm256_maskload_ps(from.as_ptr(), self.first(from.len())) }

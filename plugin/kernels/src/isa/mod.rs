@@ -207,6 +207,10 @@ pub trait Isa: Copy + Send + Sync {
         unsafe { to.cast::<Self::Vector>().write_unaligned(a) }
     }
 
+    /// Starts to bring a cache line into the second-level cache. Any address will do.
+    #[inline(always)]
+    fn prefetch<T>(self, _line: *const T) {}
+
     /// Fewer than eight values, then zeros.
     #[inline(always)]
     fn load_part(self, from: &[f32]) -> Self::Vector {

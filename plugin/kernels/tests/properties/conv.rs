@@ -23,7 +23,7 @@ fn cases() -> impl Strategy<Value = Case> {
         3 => (2..30usize, Just(1), Just(1)),
         1 => (2..10usize, Just(1), 2..4usize),
     ];
-    let size = prop_oneof![Just([1, 1]), Just([3, 3]), Just([3, 3]), Just([5, 5]), pair(1..7usize)];
+    let size = prop_oneof![Just([1, 1]), Just([3, 3]), Just([3, 3]), Just([5, 5]), pair(1..8usize)];
     let step = || prop_oneof![6 => Just([1, 1]), 2 => Just([2, 2]), 2 => pair(1..5usize), 1 => Just([1 << 30; 2])];
     let filter = (order, channels, size, step(), step(), prop::bool::weighted(0.2)).prop_map(
         |(order, (groups, inputs, outputs), size, stride, dilation, transposed)| Filter {
