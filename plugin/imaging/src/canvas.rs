@@ -14,8 +14,8 @@ pub type Color = [u8; 4];
 #[derive(Clone, Copy, Debug)]
 pub struct Grid<'a, T> {
     values: &'a [T],
-    width: usize,
-    height: usize,
+    /// The width and the height.
+    sides: [usize; 2],
 }
 
 impl<'a, T> Grid<'a, T> {
@@ -23,22 +23,7 @@ impl<'a, T> Grid<'a, T> {
         if values.len() as u64 != size.check("the mask", u64::MAX)?.pixels() {
             return Err(Error::Drawing(format!("a {size} mask has {} values, not {}", size.pixels(), values.len())));
         }
-        Ok(Self { values, width: size.width as usize, height: size.height as usize })
-    }
-}
-
-impl Grid<'_, f32> {
-    /// The value at a position that runs from 0 to 1 on each axis, interpolated between the cells' centres.
-    fn between(self, x: f32, y: f32) -> f32 {
-        let taps = |at: f32, side: usize| {
-            let at = (at * side as f32 - 0.5).clamp(0.0, (side - 1) as f32);
-            (at as usize, (at as usize + 1).min(side - 1), at - (at as usize) as f32)
-        };
-        let ((left, right, across), (top, bottom, down)) = (taps(x, self.width), taps(y, self.height));
-        let mix = |first: f32, second: f32, share: f32| first + (second - first) * share;
-        let along =
-            |row: usize| mix(self.values[row * self.width + left], self.values[row * self.width + right], across);
-        mix(along(top), along(bottom), down)
+        Ok(Self { values, sides: [size.width as usize, size.height as usize] })
     }
 }
 
@@ -55,7 +40,7 @@ impl<'a> Canvas<'a> {
     }
 
     pub fn fill(&mut self, rect: Rect, color: Color) -> Result<()> {
-        self.paint(rect, |_, _| color)
+        self.paint(rect, |_, _| (), |(), ()| color)
     }
 
     /// Draws a rectangle's border, inside it.
@@ -79,8 +64,9 @@ impl<'a> Canvas<'a> {
             width: dx.abs() + 2.0 * reach,
             height: dy.abs() + 2.0 * reach,
         };
-        self.paint(bounds, |x, y| {
-            let (x, y) = (bounds.x + x * bounds.width - from[0], bounds.y + y * bounds.height - from[1]);
+        let offset =
+            |axis: usize, at: f32| [bounds.x + at * bounds.width, bounds.y + at * bounds.height][axis] - from[axis];
+        self.paint(bounds, offset, |x, y| {
             let along = ((x * dx + y * dy) / (dx * dx + dy * dy).max(f32::EPSILON)).clamp(0.0, 1.0);
             faded(color, reach - ((x - along * dx).powi(2) + (y - along * dy).powi(2)).sqrt())
         })
@@ -115,15 +101,24 @@ impl<'a> Canvas<'a> {
 
     /// Tints `area` in proportion to each cell's value, from 0 to 1.
     pub fn mask(&mut self, grid: Grid<f32>, area: Rect, color: Color) -> Result<()> {
-        self.paint(area, |x, y| faded(color, grid.between(x, y)))
+        let neighbours = |axis: usize, at: f32| {
+            let last = grid.sides[axis] - 1;
+            let at = (at * grid.sides[axis] as f32 - 0.5).clamp(0.0, last as f32);
+            (at as usize, (at as usize + 1).min(last), at.fract())
+        };
+        let mix = |first: f32, second: f32, share: f32| first + (second - first) * share;
+        self.paint(area, neighbours, |(left, right, across), (top, bottom, down)| {
+            let along = |row: &[f32]| mix(row[left], row[right], across);
+            let [top, bottom] = [top, bottom].map(|row| along(&grid.values[row * grid.sides[0]..]));
+            faded(color, mix(top, bottom, down))
+        })
     }
 
     /// Colours `area` by each cell's class. Classes beyond the palette are left as they are.
     pub fn classes(&mut self, grid: Grid<u16>, area: Rect, palette: &[Color]) -> Result<()> {
-        let index = |at: f32, side: usize| ((at * side as f32) as usize).min(side - 1);
-        self.paint(area, |x, y| {
-            let class = grid.values[index(y, grid.height) * grid.width + index(x, grid.width)];
-            palette.get(usize::from(class)).copied().unwrap_or_default()
+        let cell = |axis: usize, at: f32| ((at * grid.sides[axis] as f32) as usize).min(grid.sides[axis] - 1);
+        self.paint(area, cell, |column, row| {
+            palette.get(usize::from(grid.values[row * grid.sides[0] + column])).copied().unwrap_or_default()
         })
     }
 
@@ -152,8 +147,14 @@ impl<'a> Canvas<'a> {
         Ok(file)
     }
 
-    /// Blends a colour into each pixel whose centre is in `area`. `color_at` takes a position from 0 to 1 in it.
-    fn paint(&mut self, area: Rect, color_at: impl Fn(f32, f32) -> Color) -> Result<()> {
+    /// Blends a colour into each pixel whose centre is in `area`. `locate` is called once for each column (axis 0) and
+    /// each row (axis 1), with its position from 0 to 1 in the area, and `color_at` gets a pixel's two answers.
+    fn paint<T: Copy>(
+        &mut self,
+        area: Rect,
+        locate: impl Fn(usize, f32) -> T,
+        color_at: impl Fn(T, T) -> Color,
+    ) -> Result<()> {
         if !area.is_finite() {
             return Err(Error::Drawing(format!("the rectangle {area} is not finite")));
         }
@@ -162,11 +163,12 @@ impl<'a> Canvas<'a> {
             edge(start)..edge(start + length.max(0.0))
         };
         let columns = covered(area.x, area.width, self.size.width);
+        let across: Vec<T> = columns.clone().map(|x| locate(0, (x as f32 + 0.5 - area.x) / area.width)).collect();
         for y in covered(area.y, area.height, self.size.height) {
             let row = &mut self.pixels[y * self.size.width as usize..][columns.clone()];
-            let down = (y as f32 + 0.5 - area.y) / area.height;
-            for (x, pixel) in columns.clone().zip(row) {
-                let [r, g, b, alpha] = color_at((x as f32 + 0.5 - area.x) / area.width, down);
+            let down = locate(1, (y as f32 + 0.5 - area.y) / area.height);
+            for (pixel, &across) in row.iter_mut().zip(&across) {
+                let [r, g, b, alpha] = color_at(across, down);
                 if alpha > 0 {
                     *pixel = blend(*pixel, [r, g, b], alpha);
                 }

@@ -10,7 +10,10 @@ use crate::{Error, Format, Result, Size};
 pub(super) fn header(bytes: &[u8], format: Format) -> Result<(Size, Orientation)> {
     let mut decoder = open(bytes, format)?;
     let (width, height) = decoder.dimensions();
-    Ok((Size::new(width, height), Orientation::from_exif(decoder.exif_metadata().ok().flatten().as_deref())))
+    // The WebP decoder allocates what the EXIF chunk claims to hold, which cannot be more than the file does.
+    let is_whole = format != Format::WebP || check_webp_frames(bytes, u64::MAX).is_ok();
+    let exif = is_whole.then(|| decoder.exif_metadata().ok()).flatten().flatten();
+    Ok((Size::new(width, height), Orientation::from_exif(exif.as_deref())))
 }
 
 pub(super) fn decode<T>(
@@ -19,6 +22,9 @@ pub(super) fn decode<T>(
     request: Request,
     consume: impl Fn(&mut dyn Rows) -> Result<T>,
 ) -> Result<T> {
+    if format == Format::WebP {
+        check_webp_frames(bytes, request.max_pixels)?;
+    }
     let mut decoder = open(bytes, format)?;
     let (width, height) = decoder.dimensions();
     let pixel_format = match decoder.color_type() {
@@ -38,7 +44,7 @@ pub(super) fn decode<T>(
 
 fn open(bytes: &[u8], format: Format) -> Result<impl ImageDecoder> {
     let codec = match format {
-        Format::WebP => check_webp_chunks(bytes).map(|()| ImageFormat::WebP)?,
+        Format::WebP => ImageFormat::WebP,
         Format::Bmp => ImageFormat::Bmp,
         Format::Gif => ImageFormat::Gif,
         Format::Jpeg => ImageFormat::Jpeg,
@@ -47,15 +53,23 @@ fn open(bytes: &[u8], format: Format) -> Result<impl ImageDecoder> {
     ImageReader::with_format(Cursor::new(bytes), codec).into_decoder().map_err(|error| explain(error, format))
 }
 
-/// The decoder trusts a chunk's stated length: it allocates that much, and makes up the pixels that are missing.
-fn check_webp_chunks(bytes: &[u8]) -> Result<()> {
+/// The decoder trusts a chunk's stated length, and makes up the pixels that are missing. It also decodes a lossy frame
+/// before it compares the frame's size with the header's.
+fn check_webp_frames(bytes: &[u8], max_pixels: u64) -> Result<()> {
     fn body(chunk: &[u8]) -> Result<&[u8]> {
         let length = chunk.get(4..).and_then(|rest| rest.first_chunk()).map(|length| u32::from_le_bytes(*length));
         length.and_then(|length| chunk.get(8..)?.get(..length as usize)).ok_or(Error::CutShort(Format::WebP))
     }
     let mut chunks = body(bytes)?.get(4..).unwrap_or_default();
     while chunks.len() >= 8 {
-        chunks = chunks.get(8 + body(chunks)?.len().next_multiple_of(2)..).unwrap_or_default();
+        let body = body(chunks)?;
+        if let (b"VP8 ", &[_, _, _, _, _, _, w0, w1, h0, h1, ..]) = (&chunks[..4], body) {
+            let side = |bytes| u32::from(u16::from_le_bytes(bytes) & 0x3FFF);
+            Size::new(side([w0, w1]), side([h0, h1])).check("a frame of the image", max_pixels)?;
+        }
+        // An animation's frame has 16 bytes of its own, and then chunks.
+        let skipped = if chunks.starts_with(b"ANMF") { 16 } else { body.len().next_multiple_of(2) };
+        chunks = chunks.get(8 + skipped..).unwrap_or_default();
     }
     Ok(())
 }

@@ -76,6 +76,14 @@ fn the_pixel_limit_is_applied_to_the_header() {
 }
 
 #[test]
+fn a_small_header_does_not_hide_a_large_frame() {
+    let mut webp = fixture("files/webp_exif_8.webp");
+    let frame = webp.windows(4).position(|name| name == b"VP8 ").unwrap();
+    webp[frame + 14..frame + 18].copy_from_slice(&[0xFF, 0x3F, 0xFF, 0x3F]);
+    assert!(refusal(&webp, &Options::new(SCENE)).contains("a frame of the image is 16383x16383"));
+}
+
+#[test]
 fn bad_options_are_named() {
     let plain = Options::new(SCENE);
     let region = |x, width| Options { region: Some(Rect { x, y: 0.0, width, height: 5.0 }), ..plain };
