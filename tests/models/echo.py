@@ -74,7 +74,9 @@ def metadata() -> bytes:
 def tensor(spec: Input) -> schema.TensorT:
     tensor = schema.TensorT(name=spec.name, type=spec.type, shape=list(spec.shape))
     if spec.quantization:
-        tensor.quantization = schema.QuantizationParametersT(scale=[spec.quantization[0]], zeroPoint=[spec.quantization[1]])
+        tensor.quantization = schema.QuantizationParametersT(
+            scale=[spec.quantization[0]], zeroPoint=[spec.quantization[1]]
+        )
     return tensor
 
 

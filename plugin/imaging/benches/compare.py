@@ -1,6 +1,6 @@
 """Times decoding and resizing to 224x224 beside OpenCV and Pillow, on one thread, for docs/performance.md.
 
-    cargo xtask python plugin/imaging/benches/requirements.txt plugin/imaging/benches/compare.py PHOTO...
+cargo xtask python plugin/imaging/benches/requirements.txt plugin/imaging/benches/compare.py PHOTO...
 """
 
 import io

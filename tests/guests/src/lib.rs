@@ -17,4 +17,7 @@ mod manual {
 
     #[doc = include_str!("../../../docs/guests.md")]
     struct Guests;
+
+    #[doc = include_str!("../../../docs/images.md")]
+    struct Images;
 }
