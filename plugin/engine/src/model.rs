@@ -91,7 +91,7 @@ impl Model {
         &self.source.interface().operators
     }
 
-    /// The operators that the engine lacks. A TensorFlow graph still runs if the fetches do not need them.
+    /// The operators that the engine lacks. For TensorFlow, only those that the outputs and signatures depend on.
     pub fn unsupported(&self) -> &[String] {
         &self.source.interface().unsupported
     }

@@ -13,8 +13,12 @@ use crate::graph::{Builder, Graph, Wire};
 use crate::ops::{Assert, Binary, Case, ExpectShape, Unary, While};
 use crate::tensor::tvec;
 
-/// Whether a function runs this node even if no result depends on it.
-pub(super) fn may_have_effects(node: &NodeDef, functions: &HashMap<String, Body>) -> bool {
+/// The nodes that a function runs even if no result depends on them.
+pub(super) fn effects(body: &Body, functions: &HashMap<String, Body>) -> Vec<usize> {
+    (0..body.nodes.len()).filter(|&at| may_have_effects(&body.nodes[at], functions)).collect()
+}
+
+fn may_have_effects(node: &NodeDef, functions: &HashMap<String, Body>) -> bool {
     const WRITERS: [&str; 6] =
         ["Ass", "ResourceApply", "ResourceScatter", "ResourceSparseApply", "ResourceStridedSlice", "LookupTableIn"];
     const CALLERS: [&str; 4] = ["StatefulPartitionedCall", "If", "While", "Case"];

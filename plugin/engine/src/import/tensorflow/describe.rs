@@ -1,11 +1,12 @@
 //! What can be said of a graph's tensors without running it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::attributes::{Attributes, partial_shape};
 use super::body::Body;
+use super::proto::attr_value::Value;
 use super::proto::{NodeDef, TensorShapeProto};
-use super::{constants, registry};
+use super::{Program, constants, control, registry};
 use crate::import::TensorId;
 use crate::info::TensorInfo;
 use crate::tensor::DType;
@@ -30,6 +31,48 @@ pub(super) fn unread(body: &Body) -> Vec<TensorId> {
     nodes.map(|(item, _)| TensorId { item, output: 0 }).collect()
 }
 
+/// The operators that the engine lacks among those that some nodes of the main graph depend on.
+pub(super) fn unsupported(program: &Program, roots: impl Iterator<Item = usize>) -> Vec<String> {
+    let (functions, mut lacking) = (&program.functions, BTreeSet::new());
+    let (mut pending, mut seen, mut called): (Vec<_>, _, _) =
+        (roots.map(|at| (&program.main, at)).collect(), HashSet::new(), HashSet::new());
+    while let Some((body, at)) = pending.pop() {
+        let node = &body.nodes[at];
+        if at < body.arguments || !seen.insert(std::ptr::from_ref(node)) {
+            continue;
+        }
+        if registry::find(&node.op).is_none() && !functions.contains_key(&node.op) {
+            lacking.insert(node.op.clone());
+        }
+        // A check needs only its condition, and a message is never put together.
+        let needed = match node.op.as_str() {
+            "Assert" | "Print" => 1,
+            "PrintV2" => 0,
+            _ => node.input.len(),
+        };
+        let inputs = node
+            .input
+            .iter()
+            .take(needed)
+            .filter_map(|name| body.resolve(name.trim_start_matches('^'), functions).ok());
+        pending.extend(inputs.map(|id| (body, id.item)));
+        let named = node.attr.values().flat_map(|attribute| match &attribute.value {
+            Some(Value::Func(function)) => std::slice::from_ref(function),
+            Some(Value::List(list)) => &list.func,
+            _ => &[],
+        });
+        let names = named.map(|function| &function.name).chain([&node.op]);
+        for (_, callee) in
+            names.filter_map(|name| functions.get_key_value(name)).filter(|(name, _)| called.insert(*name))
+        {
+            let results =
+                callee.results.iter().filter_map(|name| callee.resolve(name, functions).ok()).map(|id| id.item);
+            pending.extend(results.chain(control::effects(callee, functions)).map(|at| (callee, at)));
+        }
+    }
+    lacking.into_iter().collect()
+}
+
 pub(super) fn name(node: &NodeDef, output: usize) -> String {
     if output == 0 { node.name.clone() } else { format!("{}:{output}", node.name) }
 }
@@ -40,7 +83,7 @@ pub(super) fn known_lengths(shape: &TensorShapeProto) -> Option<Vec<Option<usize
 
 pub(super) fn tensor(node: &NodeDef, output: usize) -> TensorInfo {
     let declared = match node.attribute("shape") {
-        Some(super::proto::attr_value::Value::Shape(shape)) if node.op.starts_with("Placeholder") => Some(shape),
+        Some(Value::Shape(shape)) if node.op.starts_with("Placeholder") => Some(shape),
         _ => constants::value(node).ok().and_then(|value| value.tensor_shape.as_ref()),
     };
     let recorded = node.list("_output_shapes").and_then(|list| list.shape.get(output));

@@ -69,8 +69,6 @@ impl Program {
                 handles.entry(key).or_insert(next);
             }
         }
-        let is_known = |name: &String| registry::find(name).is_some() || functions.contains_key(name);
-        interface.unsupported = interface.operators.keys().filter(|name| !is_known(name)).cloned().collect();
         let (variables, aliases, declared) = (vec![None; handles.len()], Default::default(), HashMap::new());
         Ok(Self { main, functions, handles, variables, aliases, declared, interface, file: None, memory })
     }
@@ -78,6 +76,8 @@ impl Program {
     fn set_interface(&mut self, inputs: Vec<TensorId>, outputs: Vec<TensorId>) {
         let infos = |ids: &[TensorId]| ids.iter().map(|&id| self.describe(id)).collect();
         (self.interface.inputs, self.interface.outputs) = (infos(&inputs), infos(&outputs));
+        let offered = outputs.iter().chain(self.aliases[Role::Fetch as usize].values());
+        self.interface.unsupported = describe::unsupported(self, offered.map(|id| id.item));
         (self.interface.input_ids, self.interface.output_ids) = (inputs, outputs);
     }
 }
@@ -92,8 +92,10 @@ impl Source for Program {
     }
 
     fn find(&self, name: &str, role: Role) -> Result<TensorId> {
+        // How many outputs other nodes have is known only once they are imported.
+        let exists = |id: &TensorId| id.output == 0 || !self.main.nodes[id.item].op.starts_with("Placeholder");
         // A node's name comes before an alias, unless the node is a variable, which a signature often shares one with.
-        let (node, aliases) = (self.main.port(name).ok(), &self.aliases[role as usize]);
+        let (node, aliases) = (self.main.port(name).ok().filter(exists), &self.aliases[role as usize]);
         let alias = || aliases.get(name).or_else(|| self.aliases.iter().find_map(|aliases| aliases.get(name))).copied();
         let found = node.filter(|id| self.main.nodes[id.item].op != "VarHandleOp").or_else(alias).or(node);
         let known = || self.main.nodes.iter().map(|node| &node.name).chain(aliases.keys()).map(String::as_str);

@@ -97,8 +97,7 @@ impl<'a> Importer<'a> {
         scope.guards.clone_from(&builder.guards);
         scope.done.extend(arguments.iter().map(|&wire| Done::new(&[wire], &builder.guards)).enumerate());
         let results = body.results.iter().map(|name| body.resolve(name, functions)).collect::<Result<Vec<_>>>()?;
-        let effects: Vec<usize> =
-            (0..body.nodes.len()).filter(|&at| control::may_have_effects(&body.nodes[at], functions)).collect();
+        let effects = control::effects(body, functions);
         let flows = self.job.nested(|| scope.import(builder, &results, &effects))?;
         (builder.origin, builder.guards) = (origin, scope.guards);
         Ok(flows)
