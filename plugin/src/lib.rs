@@ -34,3 +34,29 @@ const MODULES: [Module; 3] = [
     },
     Module { name: c"wasmedge_image", description: c"Image decoding, by wasmedge-tract", functions: image::functions },
 ];
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::path::Path;
+
+    fn assert_each_function_is_named_in(folder: &str) {
+        let files = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(folder)).unwrap();
+        let text: String = files.filter_map(|file| fs::read_to_string(file.unwrap().path()).ok()).collect();
+        let words: Vec<_> = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').collect();
+        let functions = super::MODULES.iter().flat_map(|module| (module.functions)());
+        let missing: Vec<_> =
+            functions.map(|function| function.name).filter(|name| !words.contains(&&**name)).collect();
+        assert!(missing.is_empty(), "{folder} does not cover {missing:?}");
+    }
+
+    #[test]
+    fn every_function_is_documented() {
+        assert_each_function_is_named_in("docs");
+    }
+
+    #[test]
+    fn every_function_is_called_with_bad_arguments() {
+        assert_each_function_is_named_in("tests/cli/raw");
+    }
+}

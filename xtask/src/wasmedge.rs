@@ -1,7 +1,6 @@
 //! Finds a WasmEdge CLI: the machine's own, or Debian's unpacked into the cache.
 
 use std::env;
-use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -19,8 +18,16 @@ const SUITES: [&str; 2] = ["trixie", "sid"];
 pub struct WasmEdge {
     /// Where it came from: a Debian suite, or `installed`.
     pub origin: String,
-    program: PathBuf,
-    leading_args: Vec<OsString>,
+    pub debian: Option<Unpacked>,
+    cli: PathBuf,
+}
+
+/// Debian's packages of WasmEdge and all that it needs, in the cache.
+#[derive(Debug)]
+pub struct Unpacked {
+    pub root: PathBuf,
+    pub libraries: PathBuf,
+    loader: PathBuf,
 }
 
 impl WasmEdge {
@@ -47,15 +54,24 @@ impl WasmEdge {
 
     /// The CLI, with the plugin in `dist/plugin` loaded.
     pub fn command(&self) -> Command {
-        let mut command = Command::new(&self.program);
-        command.args(&self.leading_args).env("WASMEDGE_PLUGIN_PATH", paths::plugin());
+        self.launch(&self.cli)
+    }
+
+    /// A program that uses this release's library, with the plugin in `dist/plugin` on its path.
+    pub fn launch(&self, program: &Path) -> Command {
+        let mut command = Command::new(self.debian.as_ref().map_or(program, |debian| &debian.loader));
+        // The suite's C library may be newer than the machine's, so its own loader starts the program.
+        if let Some(debian) = &self.debian {
+            command.arg("--library-path").arg(&debian.libraries).arg(program);
+        }
+        command.env("WASMEDGE_PLUGIN_PATH", paths::plugin());
         command
     }
 
     fn installed() -> Option<Self> {
         let from_installer = || Some(env::home_dir()?.join(".wasmedge/bin/wasmedge")).filter(|path| path.is_file());
-        let program = find("wasmedge").or_else(from_installer)?;
-        Some(Self { origin: "installed".to_owned(), program, leading_args: Vec::new() })
+        let cli = find("wasmedge").or_else(from_installer)?;
+        Some(Self { origin: "installed".to_owned(), debian: None, cli })
     }
 
     fn from_debian(suite: &str) -> Result<Self> {
@@ -66,11 +82,10 @@ impl WasmEdge {
         })
         .context("cannot set up WasmEdge: install 0.14.1 or later and put `wasmedge` on PATH")?;
 
-        // The suite's C library may be newer than the machine's, so its own loader starts the CLI.
-        let libraries = root.join(format!("usr/lib/{}-linux-gnu", env::consts::ARCH));
-        let program = loader(&libraries)?;
-        let leading_args = vec!["--library-path".into(), libraries.into(), root.join("usr/bin/wasmedge").into()];
-        Ok(Self { origin: suite.to_owned(), program, leading_args })
+        let (cli, libraries) =
+            (root.join("usr/bin/wasmedge"), root.join(format!("usr/lib/{}-linux-gnu", env::consts::ARCH)));
+        let debian = Some(Unpacked { loader: loader(&libraries)?, root, libraries });
+        Ok(Self { origin: suite.to_owned(), debian, cli })
     }
 }
 

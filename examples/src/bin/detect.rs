@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use examples::{Range, in_range, read, save};
 use wasmedge_tract_guest::imaging::{Canvas, Color, Image, Rect};
-use wasmedge_tract_guest::{Detection, Labels, Session};
+use wasmedge_tract_guest::{DataType, Detection, Labels, Session};
 
 /// Prints the objects that an SSD-style detector finds in a photo, with their boxes in pixels.
 #[derive(argh::FromArgs)]
@@ -35,6 +35,7 @@ fn main() -> Result<()> {
     let file = read(&args.image)?;
     let photo = in_range(Image::encoded(&file), args.range);
     let mapping = photo.feed(&mut session, 0)?;
+    zero_other_inputs(&mut session)?;
     session.try_run()?;
 
     let detections = session.detections(args.threshold, &labels)?;
@@ -54,6 +55,20 @@ fn main() -> Result<()> {
             canvas.label(rect.x, rect.y, &format!("{class} {:.2}", class.score), Color::GREEN)?;
         }
         save(&canvas, &path)?;
+    }
+    Ok(())
+}
+
+/// A detector for video also takes its state from the frame before, and a single photo has none.
+fn zero_other_inputs(session: &mut Session) -> Result<()> {
+    for input in session.inputs().to_vec().iter().skip(1) {
+        let zero = input.quantization.as_ref().and_then(|q| q.zero_points.first().copied()).unwrap_or(0);
+        match (input.data_type, input.element_count()) {
+            (Some(DataType::U8), Some(len)) => session.set_input(&input.name, &vec![zero as u8; len])?,
+            (Some(DataType::I8), Some(len)) => session.set_input(&input.name, &vec![zero as i8; len])?,
+            (Some(DataType::F32), Some(len)) => session.set_input(&input.name, &vec![0f32; len])?,
+            _ => {}
+        }
     }
     Ok(())
 }

@@ -1,0 +1,9 @@
+//! The built plugin and examples, under each release of the real WasmEdge CLI.
+
+mod embedding;
+mod examples;
+mod host;
+mod installation;
+mod raw;
+mod script;
+mod settings;
