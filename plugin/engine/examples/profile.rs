@@ -18,16 +18,18 @@ fn main() -> Result<()> {
         let mut session = engine.session(&model, &budget, SessionOptions::default())?;
         let planned = start.elapsed() - loaded;
         feed(&mut session)?;
-        let (first, warm) =
-            (fastest(&mut session, Duration::ZERO)?, fastest(&mut session, Duration::from_millis(150))?);
+        let (first, warm) = (median(&mut session, Duration::ZERO)?, median(&mut session, Duration::from_millis(150))?);
         let arena = session.statistics().arena_bytes >> 10;
         println!(
             "{path}: load {loaded:.2?}, plan {planned:.2?}, first {first:.2?}, warm {warm:.3?}, arena {arena} KiB"
         );
 
+        if shown == 0 {
+            continue;
+        }
         let mut session = engine.session(&model, &budget, SessionOptions { profile: true, ..Default::default() })?;
         feed(&mut session)?;
-        fastest(&mut session, Duration::from_millis(200))?;
+        median(&mut session, Duration::from_millis(200))?;
         report(&session, shown);
     }
     Ok(())
@@ -47,13 +49,14 @@ fn feed(session: &mut Session) -> Result<()> {
     Ok(())
 }
 
-fn fastest(session: &mut Session, within: Duration) -> Result<Duration> {
-    let (start, mut best) = (Instant::now(), Duration::MAX);
-    while best == Duration::MAX || start.elapsed() < within {
+fn median(session: &mut Session, within: Duration) -> Result<Duration> {
+    let (start, mut times) = (Instant::now(), Vec::new());
+    while times.is_empty() || start.elapsed() < within {
         session.run()?;
-        best = best.min(session.statistics().last_run);
+        times.push(session.statistics().last_run);
     }
-    Ok(best)
+    times.sort_unstable();
+    Ok(times[times.len() / 2])
 }
 
 /// The share of each operator, and the slowest layers.

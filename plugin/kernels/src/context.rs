@@ -7,8 +7,14 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
-/// The cycles of work that repay handing a task to another core.
-pub(crate) const TASK_CYCLES: usize = 8_000;
+/// The cycles in a task of a long kernel: enough to hide what a task costs, and few enough to even out the threads.
+pub(crate) const TASK_CYCLES: usize = 200_000;
+/// The cycles of work that repay moving a tensor's rows to other cores.
+const SPREAD_CYCLES: usize = 15_000;
+/// The cycles that repay using other cores when the rows are there already.
+const STAY_CYCLES: usize = 8_000;
+/// Work below this touches too little to say where the rows are.
+const SLIGHT_CYCLES: usize = 1_000;
 
 /// One session's means of running kernels. Worker threads come from one lazily started, process-wide pool.
 pub struct Context {
@@ -16,6 +22,8 @@ pub struct Context {
     pub(crate) deadline: Option<Instant>,
     scratch: Vec<Scratch>,
     cursors: Vec<Cursor>,
+    /// Whether the latest kernel of any size left its output in several cores' caches.
+    spread: bool,
     /// Filled before a kernel's tasks start, and read by all of them.
     pub(crate) shared: Buffer,
 }
@@ -80,7 +88,7 @@ impl Context {
         let seats = 0..threads.clamp(1, MAX_THREADS);
         let scratch = seats.clone().map(|_| Scratch::default()).collect();
         let cursors = seats.map(|_| Cursor::default()).collect();
-        Self { cpu, deadline: None, scratch, cursors, shared: Buffer::default() }
+        Self { cpu, deadline: None, scratch, cursors, spread: false, shared: Buffer::default() }
     }
 
     pub fn cpu(&self) -> Cpu {
@@ -100,10 +108,19 @@ impl Context {
         check(self.deadline)
     }
 
+    /// How many threads should share this much work.
+    pub(crate) fn threads_for(&mut self, cycles: usize) -> usize {
+        let spread = cycles >= if self.spread { STAY_CYCLES } else { SPREAD_CYCLES };
+        if cycles >= SLIGHT_CYCLES {
+            self.spread = spread;
+        }
+        if spread { self.threads().min(2 + cycles / SPREAD_CYCLES) } else { 1 }
+    }
+
     /// Calls `work(first, chunk)` on chunks that cover `output`, in parallel if there is enough to do.
     ///
     /// A chunk holds whole items of `item_len` elements, and `first` is the index of its first item. `item_cycles` is
-    /// a rough cost of one item, from which the chunks' size follows. The thread count has no effect on the chunks.
+    /// a rough cost of one item, from which the chunks' size follows.
     pub fn for_chunks<T: Send>(
         &mut self,
         output: &mut [T],
@@ -124,13 +141,17 @@ impl Context {
         item_cycles: usize,
         work: impl Fn(usize, &mut [T], &mut Scratch) -> Result + Sync,
     ) -> Result {
-        let items = (TASK_CYCLES / item_cycles.max(1)).max(1);
-        if output.len() <= items.saturating_mul(item_len) {
+        let (len, count) = (output.len(), output.len().div_ceil(item_len.max(1)));
+        let cycles = count.saturating_mul(item_cycles);
+        let threads = self.threads_for(cycles);
+        let tasks = cycles.div_ceil(TASK_CYCLES).max(1).next_multiple_of(threads);
+        if tasks == 1 || count <= 1 {
             return if output.is_empty() { Ok(()) } else { work(0, output, &mut self.scratch[0]) };
         }
-        let (len, chunk_len) = (output.len(), items.saturating_mul(item_len.max(1)));
+        let items = count.div_ceil(tasks);
+        let chunk_len = items * item_len.max(1);
         let output = Disjoint::new(output);
-        self.for_tasks(len.div_ceil(chunk_len), &|task, scratch| {
+        self.for_tasks(threads, len.div_ceil(chunk_len), &|task, scratch| {
             let start = task * chunk_len;
             // SAFETY: each task runs once, and its chunk lies within the output and overlaps no other.
             let chunk = unsafe { std::slice::from_raw_parts_mut(output.at(start), chunk_len.min(len - start)) };
@@ -142,37 +163,41 @@ impl Context {
     ///
     /// Each thread starts on its own contiguous share, so from layer to layer it tends to meet the rows that are in
     /// its cache. It then helps with the other shares.
-    pub(crate) fn for_tasks(&mut self, tasks: usize, work: &(dyn Fn(usize, &mut Scratch) -> Result + Sync)) -> Result {
+    pub(crate) fn for_tasks(
+        &mut self,
+        threads: usize,
+        tasks: usize,
+        work: &(dyn Fn(usize, &mut Scratch) -> Result + Sync),
+    ) -> Result {
         let deadline = self.deadline;
         let run = |task: usize, scratch: &mut Scratch| {
-            if task % 8 == 7 {
+            if task % 4 == 3 {
                 check(deadline)?;
             }
             work(task, scratch)
         };
-        let threads = self.threads().min(tasks);
+        let threads = threads.min(self.threads()).min(tasks);
         if threads <= 1 {
             return (0..tasks).try_for_each(|task| run(task, &mut self.scratch[0]));
         }
-        let start = |share: usize| (tasks.div_ceil(threads) * share).min(tasks);
-        let cursors = &self.cursors[..threads];
+        let start = |share: usize| tasks / threads * share + (tasks % threads).min(share);
+        // Each seat's first task is its own, so with no more than that the cursors need not travel between cores.
+        let cursors = &self.cursors[..if tasks > threads { threads } else { 0 }];
         for (share, cursor) in cursors.iter().enumerate() {
-            cursor.0.store(start(share), Ordering::Relaxed);
+            cursor.0.store(start(share) + 1, Ordering::Relaxed);
         }
         let (scratch, failure) = (Disjoint::new(&mut self.scratch), OnceLock::new());
         share(threads, &|seat| {
             // SAFETY: seats are distinct and below `threads`.
             let scratch = unsafe { &mut *scratch.at(seat) };
-            for share in (seat..threads).chain(0..seat) {
-                while failure.get().is_none() {
-                    let task = cursors[share].0.fetch_add(1, Ordering::Relaxed);
-                    if task >= start(share + 1) {
-                        break;
-                    }
-                    if let Err(error) = run(task, scratch) {
-                        failure.get_or_init(|| error);
-                    }
-                }
+            let shares = (seat..threads).chain(0..seat).take(cursors.len());
+            let claims = shares.flat_map(|share| {
+                let claim = move || cursors[share].0.fetch_add(1, Ordering::Relaxed);
+                std::iter::repeat_with(claim).take_while(move |&task| task < start(share + 1))
+            });
+            let mut tasks = [start(seat)].into_iter().chain(claims).take_while(|_| failure.get().is_none());
+            if let Err(error) = tasks.try_for_each(|task| run(task, scratch)) {
+                failure.get_or_init(|| error);
             }
         });
         failure.into_inner().map_or(Ok(()), Err)

@@ -15,6 +15,7 @@ mod conv;
 mod convert;
 mod element;
 mod error;
+mod fourier;
 mod geometry;
 mod isa;
 mod peak;
@@ -26,6 +27,7 @@ mod unary;
 mod workers;
 
 pub use binary::{Binary, QuantizedBinary, binary, quantized_binary};
+pub use buffer::prefault;
 pub use context::Context;
 pub use conv::{
     Activation, Block, DynamicConv, Encoding, Epilogue, Filter, FloatConv, Link, MatMul, Order, QuantizedConv,
@@ -34,6 +36,7 @@ pub use conv::{
 pub use convert::{dequantize, f16_to_f32, lookup, quantize};
 pub use element::{Byte, Clamp, Element, Quantization};
 pub use error::{Error, Result};
+pub use fourier::{MAX_FOURIER_LEN, fourier};
 pub use geometry::Geometry;
 pub use isa::Cpu;
 pub use peak::{Peak, measure_peak};

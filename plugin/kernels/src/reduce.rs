@@ -79,7 +79,8 @@ pub fn reduce(context: &mut Context, op: Reduce, shape: [usize; 3], input: &[f32
     for_columns(context, shape, input, output, |input, output| {
         vectorized!(cpu, isa => if inner == 1 {
             for (index, result) in output.iter_mut().enumerate() {
-                *result = isa.lanes(op.row(isa, &input[index * n..][..n]))[0];
+                let row = &input[index * n..][..n];
+                *result = isa.lanes(if op == Reduce::Sum { Reduce::Sum.row(isa, row) } else { op.row(isa, row) })[0];
             }
         } else {
             output.fill(op.identity());
@@ -151,19 +152,36 @@ fn for_columns<A: Sync, B: Send>(
 pub fn softmax(context: &mut Context, row_len: usize, beta: f32, input: &[f32], output: &mut [f32]) -> Result {
     check_length("output", output.len(), &[input.len()])?;
     require(input.len().is_multiple_of(row_len), "length of a softmax row", row_len)?;
-    let (cpu, peak) = (context.cpu(), if beta < 0.0 { Reduce::Min } else { Reduce::Max });
+    let cpu = context.cpu();
     context.for_chunks(output, row_len, row_len.saturating_mul(2).saturating_add(40), |first, output| {
-        let rows = input[first * row_len..].chunks_exact(row_len).zip(output.chunks_exact_mut(row_len));
-        vectorized!(cpu, isa => for (input, output) in rows {
-            let peak = peak.row(isa, input);
-            let power = inlined!(|at: usize, len: usize| {
-                exp_of_negative(isa, isa.mul(isa.sub(f32::load(isa, &input[at..at + len]), peak), isa.splat(beta)))
-            });
-            f32::fill(isa, output, power);
-            let scale = isa.lanes(Reduce::Sum.row(isa, output))[0].recip();
-            output.iter_mut().for_each(|value| *value *= scale);
+        // Each pass covers several rows, so that their long chains of dependent instructions overlap.
+        let group = row_len * (1024 / row_len).max(1);
+        vectorized!(cpu, isa => for (input, output) in input[first * row_len..].chunks(group).zip(output.chunks_mut(group)) {
+            for (input, output) in input.chunks_exact(row_len).zip(output.chunks_exact_mut(row_len)) {
+                let peak = if beta < 0.0 { Reduce::Min.row(isa, input) } else { Reduce::Max.row(isa, input) };
+                let shift = inlined!(|at: usize, len: usize| {
+                    isa.mul(isa.sub(f32::load(isa, &input[at..at + len]), peak), isa.splat(beta))
+                });
+                f32::fill(isa, output, shift);
+            }
+            update(isa, output, inlined!(|x| exp_of_negative(isa, x)));
+            for row in output.chunks_exact_mut(row_len) {
+                let scale = isa.div(isa.splat(1.0), Reduce::Sum.row(isa, row));
+                update(isa, row, inlined!(|x| isa.mul(x, scale)));
+            }
         })
     })
+}
+
+#[inline(always)]
+fn update<I: Isa>(isa: I, values: &mut [f32], function: impl Fn(I::Vector) -> I::Vector) {
+    let (vectors, rest) = values.as_chunks_mut::<LANES>();
+    for vector in vectors {
+        *vector = isa.lanes(function(bytemuck::cast(*vector)));
+    }
+    if !rest.is_empty() {
+        isa.store_part(rest, function(isa.load_part(rest)));
+    }
 }
 
 /// The index of the first largest element in each row of `row_len`. `O` is `i32` or `i64`.

@@ -14,6 +14,8 @@ pub enum Unary {
     LeakyRelu(f32),
     HardSwish,
     Logistic,
+    /// `x` times its logistic function.
+    Swish,
     Tanh,
     Exp,
     Log,
@@ -32,7 +34,7 @@ pub fn unary(context: &mut Context, function: Unary, input: &[f32], output: &mut
     check_length("output", output.len(), &[input.len()])?;
     let cpu = context.cpu();
     let cycles = match function {
-        Unary::Logistic | Unary::Tanh | Unary::Exp | Unary::Log | Unary::Gelu | Unary::GeluTanh => 64,
+        Unary::Logistic | Unary::Swish | Unary::Tanh | Unary::Exp | Unary::Log | Unary::Gelu | Unary::GeluTanh => 64,
         _ => 12,
     };
     context.for_chunks(output, 32, cycles, |first, output| {
@@ -57,6 +59,7 @@ fn apply<I: Isa>(isa: I, function: Unary, input: &[f32], output: &mut [f32]) {
         Unary::LeakyRelu(slope) => map!(x => prelu(isa, x, isa.splat(slope))),
         Unary::HardSwish => map!(x => hard_swish(isa, x)),
         Unary::Logistic => map!(x => logistic(isa, x)),
+        Unary::Swish => map!(x => isa.mul(x, logistic(isa, x))),
         Unary::Tanh => map!(x => tanh(isa, x)),
         Unary::Exp => map!(x => exp(isa, x)),
         Unary::Log => map!(x => log(isa, x)),

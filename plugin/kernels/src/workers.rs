@@ -3,10 +3,12 @@
 //! A caller offers its job to idle workers, works on it itself, then withdraws the offers that nobody took. So a
 //! busy, sleeping or missing worker never holds a session up, and many sessions can share the pool.
 
+use crate::Cpu;
+use crate::isa::{Isa, vectorized};
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr;
-use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
@@ -16,8 +18,12 @@ pub(crate) const MAX_THREADS: usize = 64;
 /// Long enough to bridge the serial steps between two layers, since waking a thread costs as much as a small layer.
 const SPIN: Duration = Duration::from_micros(300);
 
+/// How long a wait keeps its core for itself. After that, the thread that it waits for may be in need of it.
+const SPIN_WITHOUT_YIELDING: Duration = Duration::from_micros(60);
+/// How much of the caller's stack above a job is likely to describe its work.
+const JOB_FRAMES: usize = 1536;
+
 const IDLE: *mut Job<'static> = ptr::null_mut();
-const BUSY: *mut Job<'static> = ptr::dangling_mut();
 
 static WORKERS: [Worker; MAX_THREADS - 1] =
     [const { Worker { offer: AtomicPtr::new(IDLE), thread: OnceLock::new() } }; MAX_THREADS - 1];
@@ -25,17 +31,20 @@ static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism()
 
 #[repr(align(128))]
 struct Worker {
+    /// Idle, or a job with the seat on offer in its low bits, or with none there once the offer is taken.
+    /// A cache line can take 300 ns to reach another core, so this one word is the whole conversation.
     offer: AtomicPtr<Job<'static>>,
     /// Started at the first offer. `None` if the system refused, and then its offers are all withdrawn.
     thread: OnceLock<Option<Thread>>,
 }
 
+#[repr(align(64))]
 struct Job<'a> {
     work: &'a (dyn Fn(usize) + Sync),
-    next_seat: AtomicUsize,
-    finished: AtomicUsize,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
+
+const _: () = assert!(MAX_THREADS <= align_of::<Job>());
 
 impl Job<'_> {
     fn sit(&self, seat: usize) {
@@ -54,18 +63,21 @@ impl Worker {
     }
 
     fn serve(&self) {
+        let cpu = Cpu::detect();
         loop {
             wait_until(|| self.offer.load(Ordering::Relaxed) != IDLE, thread::park);
             let offer = self.offer.load(Ordering::Relaxed);
-            if offer == IDLE || self.offer.compare_exchange(offer, BUSY, Ordering::Acquire, Ordering::Relaxed).is_err()
-            {
-                continue;
+            let seat = offer.addr() % MAX_THREADS;
+            let job = offer.wrapping_byte_sub(seat);
+            // Following the job's references would fetch these lines one after another.
+            vectorized!(cpu, isa => for line in (0..JOB_FRAMES).step_by(64) {
+                isa.prefetch(job.wrapping_byte_add(line));
+            });
+            if seat > 0 && self.offer.compare_exchange(offer, job, Ordering::Acquire, Ordering::Relaxed).is_ok() {
+                // SAFETY: the offer can no longer be withdrawn, so `share` keeps the job alive until the next store.
+                unsafe { &*job }.sit(seat);
+                self.offer.store(IDLE, Ordering::Release);
             }
-            // SAFETY: the offer can no longer be withdrawn, so `share` keeps the job alive until `finished` counts it.
-            let job = unsafe { &*offer };
-            job.sit(job.next_seat.fetch_add(1, Ordering::Relaxed));
-            self.offer.store(IDLE, Ordering::Release);
-            job.finished.fetch_add(1, Ordering::Release);
         }
     }
 }
@@ -80,35 +92,44 @@ fn wait_until(ready: impl Fn() -> bool, rest: fn()) {
             }
             std::hint::spin_loop();
         }
-        if start.get_or_insert_with(Instant::now).elapsed() > SPIN {
+        let waited = start.get_or_insert_with(Instant::now).elapsed();
+        if waited > SPIN {
             rest();
             start = None;
-        } else {
-            // On an oversubscribed machine, the thread that we wait for may need this core.
+        } else if waited > SPIN_WITHOUT_YIELDING {
             thread::yield_now();
         }
     }
 }
 
-/// Calls `work(0)` here and `work(seat)` on any workers that are free, with distinct seats below `threads`.
+/// Calls `work` once for each seat below `threads`: on a worker if one takes it in time, and otherwise here.
 /// Returns when all those calls have, and passes on a panic from any of them.
 pub(crate) fn share(threads: usize, work: &(dyn Fn(usize) + Sync)) {
-    let job = Job { work, next_seat: AtomicUsize::new(1), finished: AtomicUsize::new(0), panic: Mutex::new(None) };
-    let offer = ptr::from_ref(&job).cast::<Job<'static>>().cast_mut();
+    let job = Job { work, panic: Mutex::new(None) };
+    let taken = ptr::from_ref(&job).cast::<Job<'static>>().cast_mut();
     let workers = &WORKERS[..threads.max(*CORES).min(MAX_THREADS) - 1];
-    let (mut offered, mut asked) = (0, 0);
-    while offered + 1 < threads && asked < workers.len() {
-        if workers[asked].offer.compare_exchange(IDLE, offer, Ordering::Release, Ordering::Relaxed).is_ok() {
-            workers[asked].wake();
-            offered += 1;
+    let (mut seats, mut asked) = (1, 0u64);
+    for (index, worker) in workers.iter().enumerate() {
+        let offer = taken.wrapping_byte_add(seats);
+        if seats < threads && worker.offer.compare_exchange(IDLE, offer, Ordering::Release, Ordering::Relaxed).is_ok() {
+            worker.wake();
+            (seats, asked) = (seats + 1, asked | 1 << index);
         }
-        asked += 1;
     }
-    job.sit(0);
-    let withdraw =
-        |worker: &&Worker| worker.offer.compare_exchange(offer, IDLE, Ordering::Relaxed, Ordering::Relaxed).is_ok();
-    let taken = offered - workers[..asked].iter().filter(withdraw).count();
-    wait_until(|| job.finished.load(Ordering::Acquire) == taken, || thread::sleep(Duration::from_micros(50)));
+    [0].into_iter().chain(seats..threads).for_each(|seat| job.sit(seat));
+    let asked = || {
+        workers.iter().enumerate().filter(move |(index, _)| asked >> index & 1 == 1).map(|(_, worker)| &worker.offer)
+    };
+    for (seat, slot) in (1..).zip(asked()) {
+        let offer = taken.wrapping_byte_add(seat);
+        let waiting = slot.load(Ordering::Relaxed) == offer;
+        if waiting && slot.compare_exchange(offer, IDLE, Ordering::Relaxed, Ordering::Relaxed).is_ok() {
+            job.sit(seat);
+        }
+    }
+    for slot in asked() {
+        wait_until(|| slot.load(Ordering::Acquire) != taken, || thread::sleep(Duration::from_micros(50)));
+    }
     if let Some(panic) = job.panic.into_inner().unwrap_or_else(PoisonError::into_inner) {
         resume_unwind(panic);
     }

@@ -92,6 +92,9 @@ impl Op for Select {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
         let [condition, a, b] = inputs.first()?;
         condition.expect_type(DType::Bool)?;
+        if condition.len() == 1 && condition.rank() <= a.rank() && (a.dtype(), a.shape()) == (b.dtype(), b.shape()) {
+            return one(if condition.bytes()[0] != 0 { a } else { b }.clone());
+        }
         let mut conditions = Shape::from(condition.shape());
         if let (Self::ByRow, 1, 2..) = (self, condition.rank(), a.rank()) {
             conditions.resize(a.rank(), 1);

@@ -95,9 +95,14 @@ pub(crate) struct QuantizedArithmetic {
 
 impl Op for QuantizedArithmetic {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
-        let [a, b] = inputs.first()?;
+        one(self.apply(cx, inputs.get(0)?, inputs.get(1)?)?)
+    }
+}
+
+impl QuantizedArithmetic {
+    pub fn apply(&self, cx: &mut Context, a: &Tensor, b: &Tensor) -> Result<Tensor> {
         let op = self.op.kernel().ok_or_else(|| error!(Unsupported, "{:?} is not supported on bytes", self.op))?;
-        one(with_type!(a.dtype(), T in [u8, i8] => {
+        Ok(with_type!(a.dtype(), T in [u8, i8] => {
             let how = kernels::QuantizedBinary { op, a: self.a, b: self.b, output: self.output, clamp: stored_clamp(self.clamp) };
             by_rows::<T>(cx, a, b, &|cx, a, b, y| kernels::quantized_binary(cx, &how, a, b, y))?
         }))

@@ -86,24 +86,36 @@ impl Op for Fourier {
 }
 
 impl Fourier {
-    pub(super) fn of_reals(&self, cx: &Context, x: &Tensor, lengths: &[usize]) -> Result<Tensor> {
+    pub(super) fn of_reals(&self, cx: &mut Context, x: &Tensor, lengths: &[usize]) -> Result<Tensor> {
         let (first, last) = (x.rank() - self.axes, x.rank() - 1);
         ensure!(lengths.len() == self.axes && !lengths.contains(&0), "{lengths:?} are not {} lengths", self.axes);
         let signal = joined(&[&x.shape()[..first], lengths]);
         let spectrum = resized(&signal, last, signal[last] / 2 + 1);
         if self.inverse {
             let x = (first..last).try_fold(fit(cx, x, &spectrum)?, |x, axis| self.transform(cx, &x, axis))?;
-            return complex_part(cx, &self.transform(cx, &mirrored(cx, &x, &signal)?, last)?, 0);
+            let x = self.transform(cx, &mirrored(cx, &x, &signal)?, last)?;
+            return complex_part(cx, &x, 0);
         }
         let x = cast(cx, &fit(cx, x, &signal)?, DType::Complex64)?;
-        let x = fit(cx, &self.transform(cx, &x, last)?, &spectrum)?;
+        let x = self.transform(cx, &x, last)?;
+        let x = fit(cx, &x, &spectrum)?;
         (first..last).try_fold(x, |x, axis| self.transform(cx, &x, axis))
     }
 
-    fn transform(&self, cx: &Context, x: &Tensor, axis: usize) -> Result<Tensor> {
+    fn transform(&self, cx: &mut Context, x: &Tensor, axis: usize) -> Result<Tensor> {
         const PLAN_BYTES_PER_POINT: usize = 128;
         let len = x.shape()[axis];
         let _plan = cx.arena.reserve(len * PLAN_BYTES_PER_POINT)?;
+        if len == 1 {
+            return as_pairs(cx, x).map(|_| x.clone());
+        }
+        // Spectrograms take this path, on which tract's is many times slower.
+        if x.around(axis)[2] == 1 && len.is_power_of_two() && len <= kernels::MAX_FOURIER_LEN {
+            let (pairs, mut y) = (as_pairs(cx, x)?, cx.arena.alloc(DType::Complex64, x.shape())?);
+            let (from, to) = (bytemuck::cast_slice(pairs.bytes()), bytemuck::cast_slice_mut(y.bytes_mut()?));
+            kernels::fourier(&mut cx.kernels, len, self.inverse, from, to)?;
+            return Ok(y);
+        }
         let mut pairs = tract::run(cx, &Fft { axis, inverse: self.inverse }, &[&as_pairs(cx, x)?])?;
         if self.inverse {
             pairs.as_mut_slice::<f32>()?.iter_mut().for_each(|value| *value /= len as f32);

@@ -167,6 +167,22 @@ impl Op for Unary {
     }
 }
 
+/// `x` times its logistic function.
+pub(crate) struct Swish;
+
+impl Op for Swish {
+    fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
+        let x = inputs.get(0)?;
+        if x.dtype() != DType::F32 {
+            let gate = unary(cx, Unary::Logistic, x)?;
+            return one(super::binary(cx, super::Binary::Mul, x, &gate)?);
+        }
+        let mut y = cx.arena.alloc(DType::F32, x.shape())?;
+        kernels::unary(&mut cx.kernels, kernels::Unary::Swish, x.as_slice()?, y.as_mut_slice()?)?;
+        one(y)
+    }
+}
+
 pub(crate) fn unary(cx: &mut Context, op: Unary, x: &Tensor) -> Result<Tensor> {
     let dtype = x.dtype();
     if let (DType::F32, Some(kernel)) = (dtype, op.kernel()) {

@@ -4,6 +4,7 @@ mod blocks;
 mod dilate;
 mod fold;
 mod fuse;
+mod gates;
 mod halves;
 mod prune;
 mod variables;
@@ -35,6 +36,8 @@ pub(crate) fn compile(cx: &mut Context, graph: &mut Graph) -> Result<()> {
     for body in graph.nodes.iter_mut().flat_map(|node| node.op.bodies_mut()) {
         compile(cx, body)?;
     }
+    gates::merge_gates(cx, graph)?;
+    prune::prune(graph);
     fuse::fuse(cx, graph)?;
     prune::prune(graph);
     pack(cx, graph)?;

@@ -3,6 +3,8 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
+use wasmedge_tract_kernels::prefault;
+
 use super::{DType, Element, Tensor, volume};
 use crate::budget::{Budget, Reservation};
 use crate::error::{Result, error};
@@ -24,6 +26,7 @@ struct Pool {
 pub(super) struct Buffer {
     memory: Vec<u8>,
     start: usize,
+    capacity: usize,
     home: Weak<Pool>,
     _reservation: Option<Reservation>,
 }
@@ -31,7 +34,7 @@ pub(super) struct Buffer {
 impl Buffer {
     fn aligned(memory: Vec<u8>, home: Weak<Pool>, reservation: Option<Reservation>) -> Arc<Self> {
         let start = memory.as_ptr().addr().wrapping_neg() % CACHE_LINE;
-        Arc::new(Self { memory, start, home, _reservation: reservation })
+        Arc::new(Self { capacity: memory.len() - CACHE_LINE, memory, start, home, _reservation: reservation })
     }
 
     /// For the few bytes of an operator's parameter, which no budget counts.
@@ -40,10 +43,6 @@ impl Buffer {
         let start = memory.as_ptr().addr().wrapping_neg() % CACHE_LINE;
         memory[start..][..bytes.len()].copy_from_slice(bytes);
         Self::aligned(memory, Weak::new(), None)
-    }
-
-    fn capacity(&self) -> usize {
-        self.memory.len() - CACHE_LINE
     }
 
     pub(super) fn bytes(&self) -> &[u8] {
@@ -69,7 +68,7 @@ impl Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         if let Some(home) = self.home.upgrade() {
-            home.bytes.fetch_sub(self.capacity(), Relaxed);
+            home.bytes.fetch_sub(self.capacity, Relaxed);
         }
     }
 }
@@ -164,28 +163,39 @@ impl Arena {
     /// The tightest free buffer, and of equals the latest, which is the likeliest to be in cache.
     fn reuse(&self, bytes: usize) -> Option<Arc<Buffer>> {
         let mut free = lock(self.pool.as_ref()?);
-        let sizes = || free.iter().map(|buffer| buffer.capacity()).enumerate().rev();
+        let sizes = || free.iter().map(|buffer| buffer.capacity).enumerate().rev();
         // A small tensor that lives long must not pin a large buffer.
         let fitting = bytes..=bytes.saturating_mul(16);
-        let exact = sizes().find(|&(_, size)| size == bytes);
         let tightest = || sizes().filter(|(_, size)| fitting.contains(size)).min_by_key(|&(_, size)| size);
-        if let Some((index, _)) = exact.or_else(tightest) {
-            // A tensor that another thread is dropping right now still holds its buffer.
-            return Some(free.remove(index)).filter(|buffer| Arc::strong_count(buffer) == 1);
-        }
-        // The new buffer takes the place of a smaller one, so that changing shapes do not pile buffers up.
-        if let Some((index, _)) = sizes().filter(|&(_, size)| size < bytes).max_by_key(|&(_, size)| size)
-            && free[index].capacity() >= bytes / 4
-        {
-            free.remove(index);
-        }
-        None
+        let (index, _) = sizes().find(|&(_, size)| size == bytes).or_else(tightest)?;
+        // A tensor that another thread is dropping right now still holds its buffer.
+        Some(free.remove(index)).filter(|buffer| Arc::strong_count(buffer) == 1)
+    }
+
+    /// The memory of a somewhat smaller free buffer. Growing that keeps changing shapes from piling buffers up, and
+    /// saves touching as many fresh pages.
+    fn outgrown(&self, bytes: usize) -> Option<Vec<u8>> {
+        let mut free = lock(self.pool.as_ref()?);
+        let sizes = free.iter().map(|buffer| buffer.capacity).enumerate();
+        let (index, _) = sizes.filter(|(_, size)| (bytes / 4..bytes).contains(size)).max_by_key(|&(_, size)| size)?;
+        Some(std::mem::take(&mut Arc::into_inner(free.remove(index))?.memory))
     }
 
     fn fresh(&self, bytes: usize) -> Result<Arc<Buffer>> {
-        let reservation = self.reserve(bytes + CACHE_LINE + size_of::<Buffer>())?;
-        let memory = bytemuck::allocation::try_zeroed_vec(bytes + CACHE_LINE)
-            .map_err(|()| error!(Limit, "the host cannot allocate {bytes} bytes"))?;
+        let (outgrown, len) = (self.outgrown(bytes), bytes + CACHE_LINE);
+        let reservation = self.reserve(len + size_of::<Buffer>())?;
+        let memory = match outgrown {
+            Some(mut memory) => memory.try_reserve_exact(len - memory.len()).ok().map(|()| {
+                prefault(memory.spare_capacity_mut());
+                memory.resize(len, 0);
+                memory
+            }),
+            None => bytemuck::allocation::try_zeroed_vec(len).ok().map(|mut memory| {
+                prefault(&mut memory);
+                memory
+            }),
+        };
+        let memory = memory.ok_or_else(|| error!(Limit, "the host cannot allocate {bytes} bytes"))?;
         self.pool.iter().for_each(|pool| _ = pool.bytes.fetch_add(bytes, Relaxed));
         Ok(Buffer::aligned(memory, self.pool.as_ref().map(Arc::downgrade).unwrap_or_default(), Some(reservation)))
     }

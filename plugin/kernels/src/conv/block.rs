@@ -92,7 +92,7 @@ impl<'a, T: Element> Block<'a, T> {
         let band = (least..=64).take_while(|&band| bytes(band) <= BAND_BYTES).last().unwrap_or(least);
         // Each thread computes again the rows that it shares with a neighbour.
         let shared = links[1..].iter().map(|link| (link.vertical().taps - 1) * link.vertical().dilation).sum::<usize>();
-        let worthwhile = largest >= BAND_BYTES && (threads == 1 || height >= 4 * shared * threads);
+        let worthwhile = largest >= BAND_BYTES / threads.min(2) && (threads == 1 || height >= 4 * shared * threads);
         (worthwhile && weights <= MOST_WEIGHT_BYTES && bytes(band) <= 4 * BAND_BYTES).then_some(Self { links, band })
     }
 

@@ -10,7 +10,7 @@ use super::source::Source;
 use super::tile::{FloatProduct, IntegerProduct, SPARE_ROWS, Tiles, WideningProduct};
 use super::window::{Span, stage};
 use crate::buffer::Buffer;
-use crate::context::{Scratch, TASK_CYCLES};
+use crate::context::Scratch;
 use crate::error::volume;
 use crate::geometry::Axis;
 use crate::isa::{Isa, LANES, vectorized, with_isa};
@@ -19,6 +19,8 @@ use std::ops::Range;
 
 /// Up to this many pixels, weights are used too little to share them between rows of a tile.
 const FEW_PIXELS: usize = 2;
+const LEAST_PIXELS_PER_THREAD: usize = 18;
+const LEAST_CYCLES_BY_CHANNELS: usize = 80_000;
 /// No task is much longer than this, so that the deadline is looked at in time.
 const MAX_TASK_CYCLES: usize = 4_000_000;
 
@@ -51,6 +53,7 @@ struct Cuts {
     blocks: [usize; 2],
     /// The tasks that share each block's panels.
     shares: usize,
+    threads: usize,
 }
 
 impl<S: Source, K: Sink> Dense<'_, S, K> {
@@ -70,9 +73,13 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
             self.axes = [Axis::identity(1), Axis::identity(self.batch * vertical.output * horizontal.output)];
             self.batch = 1;
         }
-        let cuts = self.cuts(context.threads());
+        let cuts = self.cuts(context);
         let tasks = volume("convolution", &[self.batch, cuts.blocks[0], cuts.blocks[1], cuts.shares])?;
-        context.for_tasks(tasks, &|task, scratch| vectorized!(cpu, isa => self.task(isa, &cuts, task, scratch)))
+        context.for_tasks(
+            cuts.threads,
+            tasks,
+            &|task, scratch| vectorized!(cpu, isa => self.task(isa, &cuts, task, scratch)),
+        )
     }
 
     /// Panels go to tasks in pairs. A group's odd panel goes with its last pair, which it may overlap.
@@ -80,7 +87,7 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
         (self.panels.per_group() / 2).max(1)
     }
 
-    fn cuts(&self, threads: usize) -> Cuts {
+    fn cuts(&self, context: &mut Context) -> Cuts {
         let (panels, [vertical, horizontal]) = (self.panels, self.axes);
         let (height, width) = (vertical.output, horizontal.output);
         let panel_count = panels.count();
@@ -94,8 +101,11 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
         };
         pixels = pixels.clamp(24, 264).min((MAX_TASK_CYCLES / panels.steps.max(1)).max(1));
         let area = height.saturating_mul(width);
-        let threads = threads.min((self.batch * area).saturating_mul(pixel_cycles) / (TASK_CYCLES / 2)).max(1);
-        let by_pixels = self.batch * area >= threads * 48;
+        let cycles = (self.batch * area).saturating_mul(pixel_cycles);
+        // Sharing out pixels leaves them where the next layer wants them. Sharing out channels spares each thread half
+        // of the weights, but every output then crosses between cores.
+        let by_pixels = self.batch * area >= context.threads() * LEAST_PIXELS_PER_THREAD;
+        let threads = if by_pixels || cycles >= LEAST_CYCLES_BY_CHANNELS { context.threads_for(cycles) } else { 1 };
         let count = |len: usize, most: usize, share: bool| match len.div_ceil(most) {
             count if share && by_pixels && self.batch == 1 => count.next_multiple_of(threads),
             count => count,
@@ -109,7 +119,7 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
         let blocks = [height.div_ceil(block[0]), width.div_ceil(block[1])];
         let shares = threads.div_ceil(self.batch * blocks[0] * blocks[1]);
         let shares = shares.max((block[0] * block[1]).saturating_mul(pixel_cycles) / MAX_TASK_CYCLES);
-        Cuts { block, blocks, shares: shares.min(panels.groups * self.pairs_per_group()) }
+        Cuts { block, blocks, threads, shares: shares.min(panels.groups * self.pairs_per_group()) }
     }
 
     #[inline(always)]
@@ -136,7 +146,6 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
             let tiles = Tiles {
                 operands,
                 panel_sums: &[],
-                upcoming: &[],
                 rows,
                 segments,
                 steps_per_segment: panels.steps_per_segment,
@@ -247,13 +256,7 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
             };
             let first = group * self.panels.per_group() + range.start;
             let Run { steps, sums } = self.panels.get(isa, &self.supply, first..first + count, packing)?;
-            let tiles = Tiles {
-                panels: steps,
-                panel_sums: sums,
-                upcoming: self.panels.upcoming(&self.supply, first + count),
-                first_panel: range.start,
-                ..tiles
-            };
+            let tiles = Tiles { panels: steps, panel_sums: sums, first_panel: range.start, ..tiles };
             // SAFETY: the caller's promise.
             unsafe {
                 match (S::operand_size::<I>(), few) {

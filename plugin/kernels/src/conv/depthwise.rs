@@ -95,12 +95,10 @@ impl<S: Source, K: Sink> Depthwise<'_, S, K> {
     pub unsafe fn run(self, context: &mut Context) -> Result {
         let (cpu, height) = (context.cpu(), self.axes[0].output);
         let line_cycles = (self.axes[1].output * self.taps.outputs.div_ceil(LANES)).saturating_mul(self.taps.count);
-        let threads = context.threads().min(line_cycles.saturating_mul(height) / (TASK_CYCLES / 2)).max(1);
-        let bands = height
-            .div_ceil((100 * TASK_CYCLES / line_cycles).clamp(1, MAX_LINES))
-            .next_multiple_of(threads)
-            .min(height);
-        context.for_tasks(self.batch * bands, &|task, _| {
+        let threads = context.threads_for(line_cycles.saturating_mul(self.batch * height));
+        let bands =
+            height.div_ceil((4 * TASK_CYCLES / line_cycles).clamp(1, MAX_LINES)).next_multiple_of(threads).min(height);
+        context.for_tasks(threads, self.batch * bands, &|task, _| {
             let (image, band) = (task / bands, task % bands);
             with_isa!(cpu, isa => self.band(isa, image, height * band / bands..height * (band + 1) / bands));
             Ok(())

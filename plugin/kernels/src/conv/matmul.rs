@@ -36,10 +36,11 @@ pub fn matmul(context: &mut Context, shape: &MatMul, a: &[f32], b: &[f32], outpu
     let (blocks, panels) = (rows.div_ceil(block), columns.div_ceil(LANES));
     // As in a convolution, an odd last panel goes with the pair that it may overlap.
     let pairs = (panels / 2).max(1);
-    let share = (8 * TASK_CYCLES).div_ceil(block * depth).min(pairs);
+    let threads = context.threads_for(output.len().saturating_mul(depth) / 12);
+    let share = TASK_CYCLES.div_ceil(block * depth).min(pairs.div_ceil(threads.div_ceil(batch * blocks)));
     let (cpu, shares) = (context.cpu(), pairs.div_ceil(share));
     let product = Product { shape, a, b, sink: Floats::new(output, columns, &Epilogue::default())? };
-    context.for_tasks(volume("product", &[batch, blocks, shares])?, &|task, scratch| {
+    context.for_tasks(threads, volume("product", &[batch, blocks, shares])?, &|task, scratch| {
         let (item, top, first) = (task / shares / blocks, task / shares % blocks * block, task % shares * share);
         let panels = 2 * first..if first + share >= pairs { panels } else { 2 * (first + share) };
         vectorized!(cpu, isa => product.task(isa, item, top..(top + block).min(rows), panels, scratch))
@@ -91,7 +92,6 @@ impl Product<'_> {
                 steps_per_segment: depth,
                 panels: packed,
                 panel_sums: &[],
-                upcoming: &[],
                 first_panel: 0,
                 first_output: 0,
                 outputs: (columns - left).min(2 * LANES),

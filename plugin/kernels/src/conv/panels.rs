@@ -142,18 +142,6 @@ impl Panels {
         }
     }
 
-    /// The pair of panels from `first` on, if the layer is too large to have stayed in the nearest caches.
-    #[inline(always)]
-    pub fn upcoming<'a>(&self, supply: &'a Supply, first: usize) -> &'a [Step] {
-        match supply {
-            Supply::Packed(all) if size_of_val(*all) > 32 << 10 => {
-                all.get(first * self.steps..(first + 2) * self.steps)
-            }
-            _ => None,
-        }
-        .unwrap_or(&[])
-    }
-
     /// Fills `packed` with the panels' steps, and then their sums.
     #[inline(never)]
     fn pack<'a, I: Isa>(

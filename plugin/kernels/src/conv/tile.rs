@@ -60,8 +60,6 @@ pub(super) struct Tiles<'a> {
     pub panels: &'a [Step],
     /// Where operands are bytes, each panel's sum.
     pub panel_sums: &'a [Step],
-    /// Weights to prefetch meanwhile. The first tile to read them would otherwise wait for memory.
-    pub upcoming: &'a [Step],
     /// The index of the first panel within its group.
     pub first_panel: usize,
     /// The group's first output channel.
@@ -138,12 +136,7 @@ impl Tiles<'_> {
             let channels =
                 std::array::from_fn(|v| this.first_output + first_channel(this.first_panel + v, this.outputs));
             assert!(channels[V - 1] + LANES <= this.bias.len());
-            let mut upcoming =
-                this.upcoming.as_chunks::<2>().0.chunks((this.upcoming.len() / 2 * R).div_ceil(pixels.len()).max(1));
             for rows in this.rows[pixels.start..][..pixels.len().next_multiple_of(R)].as_chunks::<R>().0 {
-                if R == 6 {
-                    upcoming.next().into_iter().flatten().for_each(|line| isa.prefetch(line));
-                }
                 let place = Place::<R, V> { rows, channels, width: this.outputs.min(LANES) };
                 // SAFETY: the caller's promise, and the assertions above.
                 unsafe { sink.finish(isa, this.sums(isa, product, &place), place) }

@@ -57,7 +57,9 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
     /// # Safety
     /// As for [`Dense::run`], and `winograd_patch` chose `M`.
     pub(super) unsafe fn winograd<const M: usize, const N: usize>(&self, context: &mut Context) -> Result {
-        let (cpu, threads, pairs) = (self.panels.cpu, context.threads(), self.pairs_per_group());
+        let pixels = self.batch * self.axes[0].output * self.axes[1].output;
+        let threads = context.threads_for(pixels.saturating_mul(self.panels.steps * self.panels.count() / 3));
+        let (cpu, pairs) = (self.panels.cpu, self.pairs_per_group());
         let axes = self.axes.map(|axis| Axis { output: axis.output.div_ceil(M), taps: N, stride: M, ..axis });
         let ([height, width], most) = (axes.map(|axis| axis.output), with_isa!(cpu, isa => self.most_patches(isa, M)));
         let across = width.div_ceil(most);
@@ -68,15 +70,19 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
         let block = [height.div_ceil(down), width.div_ceil(across)];
         let blocks = [height.div_ceil(block[0]), width.div_ceil(block[1])];
         let shares = threads.div_ceil(self.batch * blocks[0] * blocks[1]).max(pairs / 32).min(pairs);
-        context.for_tasks(volume("convolution", &[self.batch, blocks[0], blocks[1], shares])?, &|task, scratch| {
-            let (index, share) = (task / shares, task % shares);
-            let spans = [(0, index / blocks[1] % blocks[0]), (1, index % blocks[1])].map(|(axis, index)| {
-                Span::new(axes[axis], index * block[axis]..((index + 1) * block[axis]).min(axes[axis].output))
-            });
-            let end = if share + 1 == shares { self.panels.per_group() } else { pairs * (share + 1) / shares * 2 };
-            let (image, panels) = (index / blocks[1] / blocks[0], pairs * share / shares * 2..end);
-            with_isa!(cpu, isa => Block::<_, S, K, M, N>::new(isa, self, image, spans).run(panels, scratch))
-        })
+        context.for_tasks(
+            threads,
+            volume("convolution", &[self.batch, blocks[0], blocks[1], shares])?,
+            &|task, scratch| {
+                let (index, share) = (task / shares, task % shares);
+                let spans = [(0, index / blocks[1] % blocks[0]), (1, index % blocks[1])].map(|(axis, index)| {
+                    Span::new(axes[axis], index * block[axis]..((index + 1) * block[axis]).min(axes[axis].output))
+                });
+                let end = if share + 1 == shares { self.panels.per_group() } else { pairs * (share + 1) / shares * 2 };
+                let (image, panels) = (index / blocks[1] / blocks[0], pairs * share / shares * 2..end);
+                with_isa!(cpu, isa => Block::<_, S, K, M, N>::new(isa, self, image, spans).run(panels, scratch))
+            },
+        )
     }
 }
 

@@ -153,7 +153,7 @@ impl Isa for Avx2 {
     #[inline(always)]
     fn prefetch<T>(self, line: *const T) {
         // SAFETY: a prefetch never faults.
-        unsafe { _mm_prefetch::<_MM_HINT_T1>(line.cast()) }
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(line.cast()) }
     }
 
     #[inline(always)]

@@ -207,7 +207,7 @@ pub trait Isa: Copy + Send + Sync {
         unsafe { to.cast::<Self::Vector>().write_unaligned(a) }
     }
 
-    /// Starts to bring a cache line into the second-level cache. Any address will do.
+    /// Starts to bring a cache line into the cache. Any address will do.
     #[inline(always)]
     fn prefetch<T>(self, _line: *const T) {}
 

@@ -16,11 +16,12 @@ fn unary_functions_are_accurate_over_all_floats() {
     input.extend([0.0, -0.0, 1.0, f32::MAX, f32::MIN, f32::INFINITY, f32::NEG_INFINITY, f32::NAN]);
     // Each function with its definition and the absolute error allowed beside a relative one of 1e-6.
     type Function = (Unary, fn(f64) -> f64, f64);
-    let functions: [Function; 14] = [
+    let functions: [Function; 15] = [
         (Unary::Clamp(Clamp { min: 0.0, max: 6.0 }), |x| x.clamp(0.0, 6.0), 0.0),
         (Unary::LeakyRelu(0.25), |x| if x < 0.0 { x / 4.0 } else { x }, 0.0),
         (Unary::HardSwish, |x| x * (x + 3.0).clamp(0.0, 6.0) / 6.0, 2e-7),
         (Unary::Logistic, |x| 1.0 / (1.0 + (-x).exp()), 2e-38),
+        (Unary::Swish, |x| x * (1.0 / (1.0 + (-x).exp())), 2e-36),
         (Unary::Tanh, f64::tanh, 0.0),
         (Unary::Exp, f64::exp, 2e-45),
         (Unary::Log, f64::ln, 0.0),
