@@ -1,4 +1,5 @@
 use std::cell::Cell;
+use std::path::Path;
 use std::{fmt, io};
 
 /// The result of any operation of this crate.
@@ -72,6 +73,11 @@ impl Error {
         Self { kind, message: message.to_string() }
     }
 
+    /// Says which file the failure is about.
+    pub(crate) fn about(self, path: &Path) -> Self {
+        Self::new(self.kind, format_args!("{}: {self}", path.display()))
+    }
+
     /// What sort of failure this is.
     pub fn kind(&self) -> ErrorKind {
         self.kind
@@ -100,7 +106,9 @@ impl std::error::Error for Error {}
 
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
-        Self::new(ErrorKind::Io, error)
+        let is_missing = error.kind() == io::ErrorKind::NotFound;
+        let hint = if is_missing { "; a guest sees only the folders given to wasmedge with --dir" } else { "" };
+        Self::new(ErrorKind::Io, format_args!("{error}{hint}"))
     }
 }
 

@@ -69,7 +69,8 @@ pub struct ModelInfo {
     pub signatures: Vec<Signature>,
     /// The name of each operator that it uses, and how often.
     pub operators: Vec<(String, usize)>,
-    /// What it needs and the host lacks. A TensorFlow graph still gives the outputs that need none of this.
+    /// What its outputs need and the host lacks: operators by name, or the reason why the host refuses it.
+    /// A TensorFlow graph still gives the tensors that need none of this.
     pub unsupported: Vec<String>,
 }
 

@@ -27,6 +27,7 @@ pub struct Settings {
     pub max_memory_bytes: usize,
     pub max_image_pixels: u64,
     pub max_sessions: usize,
+    pub max_background_runs: usize,
 }
 
 pub fn settings() -> &'static Settings {
@@ -57,6 +58,7 @@ impl Settings {
             max_memory_bytes: variables.take("MAX_MEMORY_BYTES", size).unwrap_or(4 << 30),
             log: variables.take("LOG", str::parse).unwrap_or(Level::Error),
             max_image_pixels: variables.take("MAX_IMAGE_PIXELS", count).unwrap_or(128_000_000),
+            max_background_runs: variables.take("MAX_BACKGROUND_RUNS", count).unwrap_or(16),
             max_sessions: variables.take("MAX_SESSIONS", count).unwrap_or(1024),
         };
         (settings, variables.complaints())

@@ -20,6 +20,7 @@ pub struct Vm {
     pub budget: Budget,
     pub sessions: Handles<GuestSession>,
     pub uploads: Handles<Upload>,
+    pub background_runs: Arc<()>,
     pub last_error: Option<Error>,
 }
 
@@ -29,6 +30,7 @@ impl Default for Vm {
             budget: Budget::new(settings().max_memory_bytes),
             sessions: Handles::new("session"),
             uploads: Handles::new("upload"),
+            background_runs: Arc::default(),
             last_error: None,
         }
     }

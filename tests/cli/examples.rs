@@ -136,7 +136,7 @@ fn inspect_describes_a_model_and_says_whether_it_runs() {
         let (unsupported, scaler) = (inspect("unsupported.tflite"), inspect("scaler"));
         assert_eq!((&unsupported["runs"], &unsupported["inputs"][0]["shape"]), (&json!(false), &json!([2, 2])));
         assert!(unsupported["unsupported"][0].as_str().unwrap().contains("MatrixDeterminant"));
-        assert_eq!(scaler["inputs"][0]["shape"], json!([null, 3]));
+        assert_eq!((&scaler["runs"], &scaler["inputs"][0]["shape"]), (&json!(true), &json!([null, 3])));
         assert!(scaler["signatures"]["serving_default"]["inputs"]["values"].is_string());
     }
 }

@@ -143,6 +143,21 @@ fn an_endless_loop_stops_at_the_deadline() {
 }
 
 #[test]
+fn background_runs_are_counted_while_they_last() {
+    let mut script = Script::default();
+    let [first, second] = [(); 2].map(|()| endless_loop(&mut script));
+    let start = |script: &mut Script, session| script.call(TF, "tract_start", &[session, I32(0), I32(0)]);
+    let (allowed, refused) = (start(&mut script, first), start(&mut script, second));
+    script.call(TF, "tract_session_delete", &[first]);
+    let allowed_again = start(&mut script, second);
+    for host in hosts_with("MAX_BACKGROUND_RUNS", "1") {
+        let dump = script.run(&host);
+        assert_eq!([allowed, refused, allowed_again].map(|result| dump.word(result)), [0, LIMIT, 0]);
+        assert_logged(&dump, "WASMEDGE_TRACT_MAX_BACKGROUND_RUNS");
+    }
+}
+
+#[test]
 fn the_end_of_a_vm_stops_its_background_run() {
     let mut script = Script::default();
     let session = endless_loop(&mut script);

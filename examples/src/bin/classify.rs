@@ -7,6 +7,7 @@ use wasmedge_tract_guest::{Labels, Session};
 
 /// Prints what a classifier sees in a photo, best first.
 #[derive(argh::FromArgs)]
+#[argh(help_triggers("-h", "--help"))]
 struct Args {
     /// a .tflite or .pb file, or a SavedModel's folder
     #[argh(positional)]

@@ -7,6 +7,7 @@ use wasmedge_tract_guest::{DataType, Detection, Labels, Session};
 
 /// Prints the objects that an SSD-style detector finds in a photo, with their boxes in pixels.
 #[derive(argh::FromArgs)]
+#[argh(help_triggers("-h", "--help"))]
 struct Args {
     /// a .tflite or .pb file, or a SavedModel's folder
     #[argh(positional)]

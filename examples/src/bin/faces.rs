@@ -7,6 +7,7 @@ use wasmedge_tract_guest::imaging::{Canvas, Color, Fit, Image, Rect};
 
 /// Finds the faces in a photo with MediaPipe's short-range detector, which suits faces within two metres.
 #[derive(argh::FromArgs)]
+#[argh(help_triggers("-h", "--help"))]
 struct Args {
     /// face_detection_short_range.tflite
     #[argh(positional)]

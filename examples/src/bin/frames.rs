@@ -8,6 +8,7 @@ use wasmedge_tract_guest::imaging::{Canvas, Image};
 
 /// Classifies a series of frames. Each is read and decoded while the model runs on the one before.
 #[derive(argh::FromArgs)]
+#[argh(help_triggers("-h", "--help"))]
 struct Args {
     /// a .tflite or .pb file, or a SavedModel's folder
     #[argh(positional)]

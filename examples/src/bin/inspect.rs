@@ -2,10 +2,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use wasmedge_tract_guest::{Format, ModelInfo, Quantization, Session, TensorInfo};
+use wasmedge_tract_guest::{Format, ModelInfo, Quantization, TensorInfo};
 
 /// Prints a model's inputs, outputs and operators, and whether it runs on this host.
 #[derive(argh::FromArgs)]
+#[argh(help_triggers("-h", "--help"))]
 struct Args {
     /// a .tflite or .pb file, or a SavedModel's folder
     #[argh(positional)]
@@ -18,20 +19,15 @@ struct Args {
 fn main() -> Result<()> {
     let args: Args = argh::from_env();
     let model = ModelInfo::open(&args.model)?;
-    let mut obstacles = model.unsupported.clone();
-    // Opening a TensorFlow Lite model also checks each operator's types and options.
-    if model.format == Format::TensorFlowLite && obstacles.is_empty() {
-        obstacles.extend(Session::open(&args.model).err().map(|error| error.to_string()));
-    }
     if args.json {
-        println!("{:#}", to_json(&model, &obstacles));
+        println!("{:#}", to_json(&model));
     } else {
-        print(&model, &obstacles);
+        print(&model);
     }
     Ok(())
 }
 
-fn print(model: &ModelInfo, obstacles: &[String]) {
+fn print(model: &ModelInfo) {
     println!("{}, {} bytes", model.format, model.size);
     section("Inputs", model.inputs.iter().map(describe));
     section("Outputs", model.outputs.iter().map(describe));
@@ -41,10 +37,11 @@ fn print(model: &ModelInfo, obstacles: &[String]) {
         section(&format!("Signature {}", signature.key.escape_debug()), inputs.chain(outputs));
     }
     section("Operators", model.operators.iter().map(|(name, count)| format!("{count:4} {name}")));
-    match (obstacles, model.format) {
-        ([], _) => println!("It runs here."),
-        (_, Format::TensorFlowLite) => section("It does not run here, because of", obstacles.iter().cloned()),
-        _ => section("It runs here only for outputs that need none of", obstacles.iter().cloned()),
+    let obstacles = model.unsupported.iter().cloned();
+    match (model.is_supported(), model.format) {
+        (true, _) => println!("It runs here."),
+        (_, Format::TensorFlowLite) => section("It does not run here, because of", obstacles),
+        _ => section("It runs here only for outputs that need none of", obstacles),
     }
 }
 
@@ -62,7 +59,7 @@ fn describe(tensor: &TensorInfo) -> String {
     }
 }
 
-fn to_json(model: &ModelInfo, obstacles: &[String]) -> Value {
+fn to_json(model: &ModelInfo) -> Value {
     let quantization = |q: &Quantization| json!({ "scales": q.scales, "zero_points": q.zero_points, "axis": q.axis });
     let tensor = |tensor: &TensorInfo| {
         json!({
@@ -83,7 +80,7 @@ fn to_json(model: &ModelInfo, obstacles: &[String]) -> Value {
         "outputs": Value::from_iter(model.outputs.iter().map(tensor)),
         "signatures": Value::from_iter(signatures),
         "operators": Value::from_iter(model.operators.iter().cloned()),
-        "runs": obstacles.is_empty(),
-        "unsupported": obstacles,
+        "runs": model.is_supported(),
+        "unsupported": model.unsupported,
     })
 }

@@ -7,6 +7,7 @@ use wasmedge_tract_guest::imaging::{Canvas, Channels, Color, Image, Rect};
 
 /// Finds the faces in a photo with MTCNN, a frozen TensorFlow graph that searches it at every scale.
 #[derive(argh::FromArgs)]
+#[argh(help_triggers("-h", "--help"))]
 struct Args {
     /// mtcnn.pb
     #[argh(positional)]

@@ -7,6 +7,7 @@ use wasmedge_tract_guest::{Labels, Session};
 
 /// Prints how much of a photo each class of a segmentation model covers.
 #[derive(argh::FromArgs)]
+#[argh(help_triggers("-h", "--help"))]
 struct Args {
     /// a .tflite or .pb file, or a SavedModel's folder
     #[argh(positional)]

@@ -59,7 +59,7 @@ impl Session {
     /// [`top_k`](Self::top_k) for each row of a batch.
     pub fn top_k_batch(&self, output: impl TensorKey, k: usize, labels: &Labels) -> Result<Vec<Vec<Class>>> {
         let name = self.output_name(&output)?;
-        let answer = self.handle()?.top_k(name, k)?;
+        let answer = self.results()?.top_k(name, k)?;
         let record = &mut Record(&answer);
         labels.check_count(name, record.u32()? as usize)?;
         record.list(|row| row.list(|class| Ok(Class::new(class.u32()? as usize, class.f32()?, labels))))

@@ -13,15 +13,14 @@ const HIGHEST_INDEX: usize = 1 << 20;
 pub struct Labels(Vec<String>);
 
 impl Labels {
-    /// Reads a label file through WASI. It may be UTF-8, or UTF-16 with a byte order mark.
+    /// Reads a label file through WASI. It may be UTF-8, UTF-16 with a byte order mark, or Latin-1.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let file = fs::read(path).map_err(|cause| error!(Io, "{}: {cause}", path.display()))?;
-        let text = decode(file)
-            .ok_or_else(|| error!(InvalidArgument, "{}: not a text file in UTF-8 or UTF-16", path.display()))?;
-        Some(Self::parse(&text))
-            .filter(|labels| !labels.is_empty())
-            .ok_or_else(|| error!(InvalidArgument, "{}: the file has no labels", path.display()))
+        let read = || match decode(fs::read(&path)?).as_deref().map(Self::parse) {
+            None => Err(error!(InvalidArgument, "this is not a text file")),
+            Some(labels) if labels.is_empty() => Err(error!(InvalidArgument, "the file has no labels")),
+            Some(labels) => Ok(labels),
+        };
+        read().map_err(|error| error.about(path.as_ref()))
     }
 
     /// Reads one label a line, with any line ending.
@@ -93,7 +92,10 @@ fn decode(file: Vec<u8>) -> Option<String> {
     match &file[..] {
         [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
         [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => String::from_utf8(file).ok(),
+        _ if file.contains(&0) => None,
+        _ => Some(
+            String::from_utf8(file).unwrap_or_else(|other| other.into_bytes().into_iter().map(char::from).collect()),
+        ),
     }
 }
 
@@ -156,9 +158,10 @@ mod tests {
     }
 
     #[test]
-    fn utf16_is_decoded_and_binary_is_not() {
+    fn other_encodings_are_decoded_and_binary_is_not() {
         assert_eq!(decode(b"\xff\xfe\xe9\0\n\0".to_vec()).unwrap(), "é\n");
         assert_eq!(decode(b"\xfe\xff\0\xe9".to_vec()).unwrap(), "é");
-        assert_eq!(decode(b"\xff\xd8\xff".to_vec()), None);
+        assert_eq!(decode(b"m\xf6we".to_vec()).unwrap(), "möwe");
+        assert_eq!(decode(b"\xff\xd8\xff\xe0\0".to_vec()), None);
     }
 }

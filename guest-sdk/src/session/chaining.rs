@@ -110,9 +110,6 @@ impl Session {
     }
 
     pub(super) fn reinterpret<T: TensorType>(&self, name: &str) -> Result<Vec<T>> {
-        if let Chain::RunFailed(error) = &self.chain {
-            return Err(error.clone());
-        }
         let (_, bytes) = self.measure(name)?;
         if !bytes.is_multiple_of(size_of::<T>()) {
             let cause = format_args!("the {bytes} bytes of {name:?} are no whole number of {} values", T::DATA_TYPE);

@@ -78,6 +78,14 @@ impl Session {
         self.handle.as_ref().map_err(Error::clone)
     }
 
+    /// The handle, for reading outputs. A chain's run can fail without the host's knowing.
+    pub(crate) fn results(&self) -> Result<&Handle> {
+        match &self.chain {
+            chaining::Chain::RunFailed(error) => Err(error.clone()),
+            _ => self.handle(),
+        }
+    }
+
     pub(crate) fn input_name<'a>(&'a self, input: &'a impl TensorKey) -> Result<&'a str> {
         self.handle()?;
         input.name(&self.model.inputs, "input")
@@ -174,7 +182,7 @@ impl Session {
 
     /// Copies a tensor of type `T` into a buffer of exactly its length.
     pub fn output_into<T: TensorType>(&self, output: impl TensorKey, values: &mut [T]) -> Result<()> {
-        self.handle()?.read(self.output_name(&output)?, values)
+        self.results()?.read(self.output_name(&output)?, values)
     }
 
     /// The real values of a tensor of any numeric type. The host applies the scale and zero point of a quantised one.
@@ -184,7 +192,7 @@ impl Session {
 
     /// Writes the [real values](Self::dequantized) of a tensor into a buffer of exactly its length.
     pub fn dequantized_into(&self, output: impl TensorKey, values: &mut [f32]) -> Result<()> {
-        self.handle()?.read_dequantized(self.output_name(&output)?, values)
+        self.results()?.read_dequantized(self.output_name(&output)?, values)
     }
 
     /// The shape that a tensor had in the latest run.
@@ -204,7 +212,7 @@ impl Session {
 
     /// The shape of an output, and its size in bytes.
     fn measure(&self, name: &str) -> Result<(Vec<usize>, usize)> {
-        let answer = self.handle()?.output_shape(name)?;
+        let answer = self.results()?.output_shape(name)?;
         let size = |record: &mut Record| {
             usize::try_from(record.u64()?).map_err(|_| error!(Limit, "`{name}` is too large for a guest's memory"))
         };

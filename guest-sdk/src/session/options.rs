@@ -79,7 +79,7 @@ impl<'a> SessionOptions<'a> {
     /// Loads a model's file, or a SavedModel's folder, through WASI.
     pub fn open(mut self, path: impl AsRef<Path>) -> Result<Session> {
         let path = path.as_ref();
-        self.upload_path(path).and_then(|upload| self.finish(upload)).map_err(|error| about(path, error))
+        self.upload_path(path).and_then(|upload| self.finish(upload)).map_err(|error| error.about(path))
     }
 
     /// Loads a model from memory.
@@ -100,7 +100,7 @@ impl<'a> SessionOptions<'a> {
     pub fn describe(mut self, path: impl AsRef<Path>) -> Result<ModelInfo> {
         let path = path.as_ref();
         let answer = self.upload_path(path).and_then(|upload| upload.describe(&self.for_host()));
-        ModelInfo::read(&answer.map_err(|error| about(path, error))?)
+        ModelInfo::read(&answer.map_err(|error| error.about(path))?)
     }
 
     fn upload_path(&mut self, path: &Path) -> Result<Upload> {
@@ -110,7 +110,8 @@ impl<'a> SessionOptions<'a> {
             None => self.send_all(&mut upload, "", File::open(path)?)?,
             Some(folder) => {
                 for name in saved_model_files(folder)? {
-                    let file = File::open(folder.join(&name)).map_err(|error| about(name.as_ref(), error.into()))?;
+                    let file =
+                        File::open(folder.join(&name)).map_err(|error| Error::from(error).about(name.as_ref()))?;
                     self.send_all(&mut upload, &name, file)?;
                 }
             }
@@ -174,8 +175,4 @@ fn saved_model_files(folder: &Path) -> Result<Vec<String>> {
         }
     }
     Ok(names)
-}
-
-fn about(path: &Path, error: Error) -> Error {
-    Error::new(error.kind(), format_args!("{}: {error}", path.display()))
 }

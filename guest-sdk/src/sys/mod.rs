@@ -8,7 +8,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::record::Record;
 
 /// Enough for most answers to need one call.
-const USUAL_REPLY: usize = 512;
+const USUAL_REPLY: usize = 4096;
 
 #[link(wasm_import_module = "wasmedge_tensorflow")]
 unsafe extern "C" {

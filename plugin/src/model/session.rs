@@ -67,11 +67,22 @@ impl GuestSession {
         Ok(self.idle()?.run()?)
     }
 
-    pub fn start(&mut self) -> Result<()> {
+    /// Each run holds a clone of `runs` for as long as it lasts, which is how they are counted.
+    pub fn start(&mut self, runs: &Arc<()>) -> Result<()> {
         self.settle();
         self.background = Background::None;
-        let session = self.session.clone();
-        let run = move || error::contain(|| Ok(session.lock().unwrap_or_else(PoisonError::into_inner).run()?));
+        let most = settings().max_background_runs;
+        if Arc::strong_count(runs) > most {
+            return Err(error!(
+                Limit,
+                "this VM has {most} runs going, the limit of WASMEDGE_TRACT_MAX_BACKGROUND_RUNS"
+            ));
+        }
+        let (session, counted) = (self.session.clone(), runs.clone());
+        let run = move || {
+            let _counted = counted;
+            error::contain(|| Ok(session.lock().unwrap_or_else(PoisonError::into_inner).run()?))
+        };
         let thread = thread::Builder::new().name("tract-run".to_owned()).stack_size(BACKGROUND_STACK).spawn(run);
         self.background = Background::Running(thread.map_err(|cause| error!(Limit, "cannot start a thread: {cause}"))?);
         Ok(())

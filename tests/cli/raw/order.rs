@@ -128,6 +128,7 @@ fn our_functions_refuse_calls_out_of_order() {
     let mut guest = Expecting::default();
     let (lite, y, buffer) =
         (guest.script.span(model("affine.tflite")), guest.script.span("y"), guest.script.span([0; 12]));
+    let empty_records = I32(guest.script.place(&[0; 4097 * 20]));
     let (to, none) = ([I32(guest.script.place(&[0; 4]))], [I32(0); 2]);
     let newer_options = [I32(guest.script.place(&words(&[0, 0, 0, 0, 0, 0, 0, 1]))), I32(8)];
 
@@ -136,6 +137,7 @@ fn our_functions_refuse_calls_out_of_order() {
     guest.call(0, TF, "tract_upload_append", &[&upload, &none, &lite]);
     guest.call(1, TF, "tract_session_create", &[&upload, &newer_options, &to]);
     let session = [guest.script.create(TF, "tract_session_create", &[&upload[..], &none].concat())];
+    guest.call(1, TF, "tract_run", &[&session, &none, &[empty_records, I32(4097)]]);
     guest.call(1, TF, "tract_poll", &[&session, &to]);
     guest.call(11, TF, "tract_output_read", &[&session, &y, &[I32(1)], &buffer]);
     guest.call(0, TF, "tract_start", &[&session, &none]);

@@ -9,7 +9,7 @@ use crate::memory::{Reply, Span};
 use crate::record::Record;
 
 pub fn session(Call { memory, vm }: &mut Call, session: u32, reply: Reply) -> Result<()> {
-    memory.reply(reply, model(vm.session(session)?.model()).bytes())
+    memory.reply(reply, model(vm.session(session)?.model(), None).bytes())
 }
 
 pub fn tensor(Call { memory, vm }: &mut Call, session: u32, name: Span, reply: Reply) -> Result<()> {
@@ -28,7 +28,8 @@ pub fn statistics(Call { memory, vm }: &mut Call, session: u32, reply: Reply) ->
     memory.reply(reply, record.bytes())
 }
 
-pub fn model(model: &Model) -> Record {
+/// `refusal` is a reason, beyond missing operators, why the model does not run.
+pub fn model(model: &Model, refusal: Option<&String>) -> Record {
     let mut record = Record::default();
     record.u32(format_code(model.format())).u64(model.size() as u64);
     record.list(model.inputs(), tensor_info).list(model.outputs(), tensor_info);
@@ -36,7 +37,7 @@ pub fn model(model: &Model) -> Record {
         record.text(&signature.key).list(&signature.inputs, alias).list(&signature.outputs, alias)
     });
     record.list(model.operators(), |record, (name, &count)| record.text(name).u32(count as u32));
-    record.list(model.unsupported(), |record, name| record.text(name));
+    record.list(model.unsupported().iter().chain(refusal), |record, name| record.text(name));
     record
 }
 

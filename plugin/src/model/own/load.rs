@@ -36,7 +36,11 @@ pub fn upload_append(Call { memory, vm }: &mut Call, upload: u32, file: Span, pi
 
 pub fn upload_describe(Call { memory, vm }: &mut Call, upload: u32, options: Array<1>, reply: Reply) -> Result<()> {
     let model = load(vm, upload, &Options::read(memory, options)?)?;
-    memory.reply(reply, describe::model(&model).bytes())
+    // Only preparing a model checks its operators' types and options, and a TensorFlow graph waits for its first run.
+    let is_worth_trying = model.format() == Format::TensorFlowLite && model.unsupported().is_empty();
+    let refusal =
+        is_worth_trying.then(|| engine().session(&model, &vm.budget, SessionOptions::default()).err()).flatten();
+    memory.reply(reply, describe::model(&model, refusal.map(|error| error.to_string()).as_ref()).bytes())
 }
 
 pub fn upload_delete(call: &mut Call, upload: u32) -> Result<()> {

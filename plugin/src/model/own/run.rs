@@ -11,6 +11,9 @@ use crate::model::shape::{Shape, dtype};
 /// In place of a rank: the shape that the input has now.
 const SAME_SHAPE: u32 = u32::MAX;
 
+/// Records may all name one large buffer, and a host cannot interrupt a guest while it is in a call.
+const MOST_BUFFERS: usize = 4096;
+
 const CLEAR_INPUTS: u32 = 1;
 const CLEAR_OUTPUTS: u32 = 2;
 const CLEAR_STATE: u32 = 4;
@@ -105,7 +108,7 @@ pub fn run(Call { memory, vm }: &mut Call, session: u32, inputs: Buffers, output
 pub fn start(Call { memory, vm }: &mut Call, session: u32, inputs: Buffers) -> Result<()> {
     let session = vm.sessions.get_mut(session)?;
     copy_in(memory, session.idle()?, inputs)?;
-    session.start()
+    session.start(&vm.background_runs)
 }
 
 pub fn poll(Call { memory, vm }: &mut Call, session: u32, out: Pointer) -> Result<()> {
@@ -131,7 +134,15 @@ fn buffers(memory: &Memory, buffers: Buffers) -> Result<impl Iterator<Item = Buf
         code,
         data: Span { start, len },
     };
-    Ok(memory.records(buffers)?.map(buffer))
+    let records = memory.records(buffers)?;
+    if records.len() > MOST_BUFFERS {
+        return Err(error!(
+            InvalidArgument,
+            "a call has {} buffers, and may have at most {MOST_BUFFERS}",
+            records.len()
+        ));
+    }
+    Ok(records.map(buffer))
 }
 
 /// Finds a bad address before a run has changed the session's state.

@@ -64,3 +64,24 @@ impl<'a> RealValues<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use wasmedge_tract_engine::{Budget, Format, SessionOptions};
+
+    use super::*;
+    use crate::model::engine;
+
+    #[test]
+    fn each_position_along_the_axis_has_its_own_scale() {
+        let (graph, budget) = (include_bytes!("../../../../tests/models/graph.pb"), Budget::new(1 << 24));
+        let model = engine().load(graph, Format::GraphDef, &budget).unwrap();
+        let mut session = engine().session(&model, &budget, SessionOptions::default()).unwrap();
+        session.feed("int8_in", DType::I8, &[2, 2, 2], &[0, 1, 2, 3, 4, 5, 6, 0x80]).unwrap();
+        let quantization = Quantization { scales: vec![0.5, 10.0], zero_points: vec![1, -2], axis: 1 };
+        let tensor = session.input("int8_in").unwrap();
+        let mut values = [f32::NAN; 8];
+        RealValues { tensor, quantization: Some(Cow::Owned(quantization)) }.visit(|index, value| values[index] = value);
+        assert_eq!(values, [-0.5, 0.0, 40.0, 50.0, 1.5, 2.0, 80.0, -1260.0]);
+    }
+}

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 use wasmedge_tract_engine::Budget;
@@ -35,6 +36,10 @@ pub fn read(folder: &Path, allowed: &[PathBuf], budget: &Budget) -> Result<Uploa
             continue;
         }
         let mut file = File::open(resolved).map_err(|cause| unreadable(&path, cause))?;
+        // Another guest may have swapped a link since the check. Where the system can tell what was opened, ask it.
+        if let Ok(opened) = fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())) {
+            confine_resolved(&path, Some(opened), allowed)?;
+        }
         loop {
             let len = file.read(&mut piece).map_err(|cause| unreadable(&path, cause))?;
             upload.append(&name, &piece[..len])?;
@@ -46,9 +51,13 @@ pub fn read(folder: &Path, allowed: &[PathBuf], budget: &Budget) -> Result<Uploa
     Ok(upload)
 }
 
-/// One message covers a path that is missing and one that is forbidden, so that a guest cannot map the host's disk.
 fn confine(path: &Path, allowed: &[PathBuf]) -> Result<PathBuf> {
-    let resolved = path.canonicalize().ok().filter(|path| allowed.iter().any(|folder| path.starts_with(folder)));
+    confine_resolved(path, path.canonicalize().ok(), allowed)
+}
+
+/// One message covers a path that is missing and one that is forbidden, so that a guest cannot map the host's disk.
+fn confine_resolved(path: &Path, resolved: Option<PathBuf>, allowed: &[PathBuf]) -> Result<PathBuf> {
+    let resolved = resolved.filter(|path| allowed.iter().any(|folder| path.starts_with(folder)));
     resolved.ok_or_else(|| error!(Io, "{path:?} does not exist below the host's folders in WASMEDGE_TRACT_MODEL_DIRS"))
 }
 

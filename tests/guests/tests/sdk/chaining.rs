@@ -23,6 +23,7 @@ fn the_end_of_a_chain_reports_its_first_cause() {
     assert_last_error(ErrorKind::WrongType, "float32");
     assert_eq!(session.add_input("x", &[1f32; 3], &[1, 3]).run().get_output::<f32>("y"), [3.0; 3]);
     assert_eq!(last_error(), None);
+    assert_fails(session.add_input("x", &[1u8; 3], &[1, 3]).run().output::<f32>("y"), ErrorKind::WrongType, "float32");
 
     let mut session = Session::new(b"<html>", ModelType::TensorFlowLite);
     assert_eq!(session.add_input("x", &[0u8], &[1]).run().get_output::<u8>("y"), []);
@@ -51,7 +52,7 @@ fn any_byte_makes_a_valid_bool() {
 #[test]
 fn odd_names_and_shapes_are_errors() {
     let mut session = graph();
-    for name in ["scope:x", "x:", "x:-1", "x\0", ":", ""] {
+    for name in ["scope:x", "x:", "x:-1", "x:7", "x:99999999999", "x\0", ":", ""] {
         assert_eq!(session.add_input(name, &[1f32; 3], &[1, 3]).add_output(name).run().get_output::<f32>(name), []);
         assert_last_error(ErrorKind::UnknownTensor, "");
     }
