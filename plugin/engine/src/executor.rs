@@ -145,6 +145,7 @@ impl Context {
         Ok(outputs)
     }
 
+    #[inline]
     fn deliver(&mut self, node: &Node, outputs: &mut [Value], frame: &mut [Value]) -> Result<()> {
         check_count(node, outputs)?;
         for (wire, value) in node.outputs.iter().zip(outputs) {

@@ -1,6 +1,7 @@
 //! Checks on the axes and indices that a model asks for.
 
 use super::prelude::*;
+use crate::tensor::owned;
 
 /// An axis of a tensor with `rank` axes; a negative one counts from the end.
 pub(crate) fn axis(axis: i64, rank: usize) -> Result<usize> {
@@ -25,7 +26,7 @@ pub(crate) fn index(index: i64, len: usize) -> Result<usize> {
 /// The shape that two shapes broadcast to, by NumPy's rules.
 pub(crate) fn broadcast(a: &[usize], b: &[usize]) -> Result<Shape> {
     let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
-    let mut shape = Shape::from(long);
+    let mut shape = owned(long);
     for (len, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
         ensure!(*len == other || *len == 1 || other == 1, "shapes {a:?} and {b:?} cannot be broadcast together");
         *len = if *len == 1 { other } else { *len };
@@ -40,7 +41,7 @@ pub(crate) fn joined(parts: &[&[usize]]) -> Shape {
 
 /// The shape with one axis given another length.
 pub(crate) fn resized(shape: &[usize], axis: usize, len: usize) -> Shape {
-    let mut shape = Shape::from(shape);
+    let mut shape = owned(shape);
     shape[axis] = len;
     shape
 }

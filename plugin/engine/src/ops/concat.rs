@@ -82,11 +82,14 @@ pub(super) fn split(
     along: usize,
     lengths: &[usize],
 ) -> Result<impl Iterator<Item = Result<Tensor>>> {
-    let (len, mut start) = (x.shape()[along], 0);
+    let ([outer, len, inner], mut start) = (x.around(along), 0);
     let total = lengths.iter().fold(0usize, |total, &part| total.saturating_add(part));
     ensure!(total == len, "a length of {len} cannot be split into {} parts that add up to {total}", lengths.len());
     Ok(lengths.iter().map(move |&len| {
         start += len;
+        if outer == 1 {
+            return x.part((start - len) * inner, &resized(x.shape(), along, len));
+        }
         Layout::dense(x.shape()).narrow(along, start - len, len, 1).read(&cx.arena, x)
     }))
 }

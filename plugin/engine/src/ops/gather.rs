@@ -11,6 +11,9 @@ impl Op for Gather {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
         let [x, picks, along] = inputs.first()?;
         let along = axis(along.integer()?, x.rank())?;
+        if (along, self.batch_axes, picks.rank()) == (0, 0, 0) && !x.is_empty() {
+            return one(x.row(index(picks.integer()?, x.shape()[0])?)?);
+        }
         let batch_axes = if self.batch_axes < 0 { self.batch_axes + picks.rank() as i64 } else { self.batch_axes };
         let (batch, per_item) = picks.shape().split_at(index(batch_axes, along.min(picks.rank()) + 1)?);
         ensure!(x.shape().starts_with(batch), "the first {batch_axes} axes of the tensor and its indices differ");

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::TensorList;
-use crate::error::{Result, bail};
+use crate::error::{Error, Result, bail, error};
 use crate::executor::Context;
 use crate::graph::{Graph, Node, Value, Wire};
 use crate::tensor::{TVec, Tensor, tvec};
@@ -77,21 +77,25 @@ impl<'a> Inputs<'a> {
         self.node.guards.iter().all(|guard| !self.on_wire(*guard).is_absent())
     }
 
+    #[inline]
     pub fn on_wire(&self, Wire(index): Wire) -> &Value {
         self.constants[index].as_ref().or(self.frame.get(index)).unwrap_or(&Value::Absent)
     }
 
+    #[inline]
     pub fn value(&self, index: usize) -> &Value {
         self.on_wire(self.node.input(index))
     }
 
+    #[inline]
     pub fn get(&self, index: usize) -> Result<&Tensor> {
         match self.value(index) {
             Value::Tensor(tensor) => Ok(tensor),
-            other => bail!("input {index} should be a tensor, but is {other:?}"),
+            other => Err(not_a_tensor(index, other)),
         }
     }
 
+    #[inline]
     pub fn optional(&self, index: usize) -> Option<&Tensor> {
         match self.value(index) {
             Value::Tensor(tensor) => Some(tensor),
@@ -137,9 +141,14 @@ impl<'a> Inputs<'a> {
     pub fn take_unshared(&mut self, cx: &Context, index: usize) -> Result<Tensor> {
         match self.take(index) {
             Value::Tensor(tensor) => cx.arena.unshare(tensor),
-            other => bail!("input {index} should be a tensor, but is {other:?}"),
+            other => Err(not_a_tensor(index, &other)),
         }
     }
+}
+
+#[cold]
+fn not_a_tensor(index: usize, value: &Value) -> Error {
+    error!("input {index} should be a tensor, but is {value:?}")
 }
 
 impl fmt::Display for Inputs<'_> {

@@ -1,5 +1,8 @@
 //! Operators that cut a box out of a tensor, or write one into it.
 
+use std::sync::OnceLock;
+
+use super::concat::concat;
 use super::prelude::*;
 
 /// `(x, begin, sizes)`; a size of -1 reaches the end.
@@ -88,6 +91,55 @@ impl Op for StridedSlice {
         let [x, begin, end, strides] = inputs.first()?;
         let (view, shape) = self.select(x.shape(), [begin, end, strides])?;
         one(view.read(&cx.arena, x)?.reshape(&shape)?)
+    }
+}
+
+/// A [`StridedSlice`] with constant bounds, which remembers what they select from the first shape that it meets.
+pub(crate) struct FixedSlice {
+    slice: StridedSlice,
+    known: OnceLock<(Shape, Layout, Shape)>,
+}
+
+impl FixedSlice {
+    pub fn new(slice: StridedSlice) -> Self {
+        Self { slice, known: OnceLock::new() }
+    }
+}
+
+impl Op for FixedSlice {
+    fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
+        let x = inputs.get(0)?;
+        match self.known.get() {
+            Some((from, view, shape)) if **from == *x.shape() => {
+                return one(view.read(&cx.arena, x)?.reshape(shape)?);
+            }
+            Some(_) => {}
+            None => {
+                let (view, shape) = self.slice.select(x.shape(), [inputs.get(1)?, inputs.get(2)?, inputs.get(3)?])?;
+                self.known.get_or_init(|| (x.shape().into(), view, shape));
+            }
+        }
+        self.slice.eval(cx, inputs)
+    }
+}
+
+/// `(x, start, end, rows)`: `x[:start]`, the rows, then `x[end:]`. A start of -1 reaches the end.
+pub(crate) struct Splice;
+
+impl Op for Splice {
+    fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
+        let [x, start, end, rows] = inputs.first()?;
+        let Some((&len, item)) = x.shape().split_first() else { bail!("a scalar has no rows") };
+        let (start, end) = (start.integer()?, index(end.integer()?, len + 1)?);
+        let (start, item_len) = (if start == -1 { len } else { index(start, len + 1)? }, volume(item)?);
+        if start > end || rows.dtype() != x.dtype() || rows.shape().split_first() != Some((&(end - start), item)) {
+            let part = |from: usize, to: usize| x.part(from * item_len, &resized(x.shape(), 0, to - from));
+            return one(concat(cx, &[&part(0, start)?, rows, &part(end, len)?], 0)?);
+        }
+        let mut y = inputs.take_unshared(cx, 0)?;
+        let (rows, at) = (inputs.get(3)?.bytes(), start * item_len * y.dtype().size());
+        y.bytes_mut()?[at..][..rows.len()].copy_from_slice(rows);
+        one(y)
     }
 }
 

@@ -7,6 +7,9 @@ mod fuse;
 mod gates;
 mod halves;
 mod prune;
+mod slices;
+#[cfg(test)]
+mod tests;
 mod variables;
 
 use std::collections::BTreeMap;
@@ -36,6 +39,7 @@ pub(crate) fn compile(cx: &mut Context, graph: &mut Graph) -> Result<()> {
     for body in graph.nodes.iter_mut().flat_map(|node| node.op.bodies_mut()) {
         compile(cx, body)?;
     }
+    slices::shorten_slices(graph);
     gates::merge_gates(cx, graph)?;
     prune::prune(graph);
     fuse::fuse(cx, graph)?;

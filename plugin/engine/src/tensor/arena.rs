@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use wasmedge_tract_kernels::prefault;
 
-use super::{DType, Element, Tensor, volume};
+use super::{DType, Element, Tensor, owned, volume};
 use crate::budget::{Budget, Reservation};
 use crate::error::{Result, error};
 
@@ -110,7 +110,7 @@ impl Arena {
             Some(buffer) => buffer,
             None => self.fresh(room).map_err(|error| error.within(format_args!("a tensor of {dtype}{shape:?}")))?,
         };
-        Ok(Tensor { dtype, shape: shape.into(), buffer, bytes: 0..bytes })
+        Ok(Tensor { dtype, shape: owned(shape), buffer, bytes: 0..bytes })
     }
 
     pub fn zeros(&self, dtype: DType, shape: &[usize]) -> Result<Tensor> {

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
-use super::{Arena, Shape, TVec, Tensor, volume};
+use super::{Arena, Shape, TVec, Tensor, owned, volume};
 use crate::error::{Result, ensure};
 
 /// Where each element of a view lies in a tensor, counted in elements.
@@ -19,7 +19,7 @@ impl Layout {
         for axis in (1..shape.len()).rev() {
             strides[axis - 1] = strides[axis] * shape[axis] as isize;
         }
-        Self { offset: 0, shape: shape.into(), strides }
+        Self { offset: 0, shape: owned(shape), strides }
     }
 
     /// Keeps `len` positions of an axis, from `start` in steps of `step`. The caller has checked that they exist.

@@ -15,7 +15,7 @@ pub use dtype::{DType, Element};
 pub(crate) use layout::{Layout, Walk, copy_rows};
 pub(crate) use tract_core::prelude::{TVec, tvec};
 
-use crate::error::{Result, bail, ensure, error};
+use crate::error::{Error, Result, bail, ensure, error};
 
 pub(crate) type Shape = TVec<usize>;
 
@@ -23,11 +23,33 @@ pub(crate) const MOST_AXES: usize = 32;
 const MOST_ELEMENTS: usize = 1 << 36;
 
 /// The number of elements of a shape. Where this succeeds, no product of any of its axes overflows either.
+#[inline]
 pub(crate) fn volume(shape: &[usize]) -> Result<usize> {
-    ensure!(shape.len() <= MOST_AXES, Limit, "a tensor has {} axes, and the limit is {MOST_AXES}", shape.len());
-    let span = shape.iter().fold(1usize, |span, &len| span.saturating_mul(len.max(1)));
-    ensure!(span <= MOST_ELEMENTS, Limit, "shape {shape:?} passes the limit of {MOST_ELEMENTS} elements");
-    Ok(if shape.contains(&0) { 0 } else { span })
+    let (mut span, mut empty) = (1usize, false);
+    for &len in shape {
+        (span, empty) = (span.saturating_mul(len.max(1)), empty | (len == 0));
+    }
+    if shape.len() > MOST_AXES || span > MOST_ELEMENTS {
+        return Err(too_large(shape));
+    }
+    Ok(if empty { 0 } else { span })
+}
+
+#[cold]
+fn too_large(shape: &[usize]) -> Error {
+    match shape.len() {
+        axes if axes > MOST_AXES => error!(Limit, "a tensor has {axes} axes, and the limit is {MOST_AXES}"),
+        _ => error!(Limit, "shape {shape:?} passes the limit of {MOST_ELEMENTS} elements"),
+    }
+}
+
+/// The same as `shape.into()`, but several times as fast for the few axes of most tensors.
+#[inline]
+pub(crate) fn owned(shape: &[usize]) -> Shape {
+    match shape.len() {
+        rank @ ..=4 => Shape::from_buf_and_len(std::array::from_fn(|axis| shape.get(axis).copied().unwrap_or(0)), rank),
+        _ => Shape::from_slice(shape),
+    }
 }
 
 /// A size that a model or a guest gave as a signed number.
@@ -38,7 +60,6 @@ pub(crate) fn size(value: impl Into<i64>) -> Result<usize> {
     Ok(size)
 }
 
-#[derive(Clone)]
 pub struct Tensor {
     dtype: DType,
     shape: Shape,
@@ -52,11 +73,13 @@ impl Tensor {
         self.dtype
     }
 
+    #[inline]
     pub fn shape(&self) -> &[usize] {
         &self.shape
     }
 
     /// The number of elements.
+    #[inline]
     pub fn len(&self) -> usize {
         self.bytes.len() / self.dtype.size()
     }
@@ -65,10 +88,12 @@ impl Tensor {
         self.bytes.is_empty()
     }
 
+    #[inline]
     pub fn bytes(&self) -> &[u8] {
         &self.buffer.bytes()[self.bytes.clone()]
     }
 
+    #[inline]
     pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
         self.expect_type(T::DTYPE)?;
         Ok(bytemuck::cast_slice(self.bytes()))
@@ -91,7 +116,7 @@ impl Tensor {
     }
 
     fn small(dtype: DType, shape: &[usize], bytes: &[u8]) -> Self {
-        Self { dtype, shape: shape.into(), buffer: Buffer::holding(bytes), bytes: 0..bytes.len() }
+        Self { dtype, shape: owned(shape), buffer: Buffer::holding(bytes), bytes: 0..bytes.len() }
     }
 
     pub(crate) fn rank(&self) -> usize {
@@ -113,6 +138,7 @@ impl Tensor {
         self.shape.last().copied().ok_or_else(|| error!("expected at least one axis, got a scalar"))
     }
 
+    #[inline]
     pub(crate) fn expect_type(&self, dtype: DType) -> Result<()> {
         ensure!(self.dtype == dtype, WrongType, "expected {dtype}, got {self:?}");
         Ok(())
@@ -123,6 +149,7 @@ impl Tensor {
         Ok(())
     }
 
+    #[inline]
     pub(crate) fn bytes_mut(&mut self) -> Result<&mut [u8]> {
         let buffer = Arc::get_mut(&mut self.buffer).ok_or_else(|| error!("a shared tensor cannot be written"))?;
         Ok(&mut buffer.bytes_mut()[self.bytes.clone()])
@@ -135,7 +162,7 @@ impl Tensor {
 
     pub(crate) fn reshape(mut self, shape: &[usize]) -> Result<Self> {
         ensure!(volume(shape)? == self.len(), "{self:?} cannot be reshaped to {shape:?}");
-        self.shape = shape.into();
+        self.shape = owned(shape);
         Ok(self)
     }
 
@@ -145,14 +172,14 @@ impl Tensor {
         if dtype == DType::Bool || !bytes.start.is_multiple_of(dtype.size()) {
             return arena.copy(dtype, shape, &self.buffer.bytes()[bytes]);
         }
-        Ok(Self { dtype, shape: shape.into(), buffer: self.buffer.clone(), bytes })
+        Ok(Self { dtype, shape: owned(shape), buffer: self.buffer.clone(), bytes })
     }
 
     /// The elements from index `start` that fill `shape`.
     pub(crate) fn part(&self, start: usize, shape: &[usize]) -> Result<Self> {
         let size = self.dtype.size();
         let bytes = self.byte_range(start.saturating_mul(size), volume(shape)? * size)?;
-        Ok(Self { dtype: self.dtype, shape: shape.into(), buffer: self.buffer.clone(), bytes })
+        Ok(Self { dtype: self.dtype, shape: owned(shape), buffer: self.buffer.clone(), bytes })
     }
 
     /// One position of the first axis.
@@ -199,6 +226,11 @@ impl Tensor {
 
     /// The only element of an integer or boolean tensor.
     pub(crate) fn integer(&self) -> Result<i64> {
+        match (self.dtype, self.bytes()) {
+            (DType::I32, &[a, b, c, d]) => return Ok(i32::from_ne_bytes([a, b, c, d]).into()),
+            (DType::Bool, &[flag]) => return Ok(flag.into()),
+            _ => {}
+        }
         self.integers()?.next().filter(|_| self.len() == 1).ok_or_else(|| error!("expected one integer, got {self:?}"))
     }
 
@@ -214,6 +246,12 @@ impl Tensor {
 impl AsRef<[u8]> for Tensor {
     fn as_ref(&self) -> &[u8] {
         self.bytes()
+    }
+}
+
+impl Clone for Tensor {
+    fn clone(&self) -> Self {
+        Self { dtype: self.dtype, shape: owned(&self.shape), buffer: self.buffer.clone(), bytes: self.bytes.clone() }
     }
 }
 
