@@ -18,8 +18,13 @@ impl<'a> Record<'a> {
     }
 
     pub fn text(&mut self) -> Result<String> {
-        let len = self.u32()? as usize;
-        Ok(String::from_utf8_lossy(self.take(len)?).into_owned())
+        Ok(String::from_utf8_lossy(self.items(1)?).into_owned())
+    }
+
+    /// The bytes of a list whose items all have this size.
+    pub fn items(&mut self, size: usize) -> Result<&'a [u8]> {
+        let count = self.u32()? as usize;
+        self.take(count.saturating_mul(size))
     }
 
     pub fn list<T>(&mut self, mut read: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {

@@ -28,6 +28,7 @@ unsafe extern "C" {
         session: *mut u32,
     ) -> u32;
 
+    fn tract_parse_labels(file: *const u8, len: usize, to: *mut u8, cap: usize, size: *mut usize) -> u32;
     fn tract_detect_format(file: *const u8, len: usize, format: *mut u32) -> u32;
 
     fn tract_upload_create(upload: *mut u32) -> u32;
@@ -126,6 +127,11 @@ fn spans(texts: &[impl AsRef<str>]) -> Vec<[usize; 2]> {
 pub fn detect_format(file: &[u8]) -> Result<u32> {
     // SAFETY: the host reads the slice and writes one number.
     number(|format| unsafe { tract_detect_format(file.as_ptr(), file.len(), format) })
+}
+
+pub fn parse_labels(file: &[u8]) -> Result<Vec<u8>> {
+    // SAFETY: the host reads the slice, and writes within the reply's capacity.
+    reply(|to, cap, size| unsafe { tract_parse_labels(file.as_ptr(), file.len(), to, cap, size) })
 }
 
 /// How a model is to be loaded.

@@ -137,6 +137,7 @@ fn own_models(add: Add) {
     add(TF, "tract_output_shape", &[session(), text("y"), reply(), OUT]);
     add(TF, "tract_output_read", &[session(), text("y"), FLOAT32, room(12)]);
     add(TF, "tract_output_labels", &[session(), text("y"), reply(), OUT]);
+    add(TF, "tract_parse_labels", &[Span(b"0 cat\n1 dog".to_vec()), reply(), OUT]);
     add(TF, "tract_output_top_k", &[session(), text("y"), Number(2), reply(), OUT]);
     add(TF, "tract_output_arg_max", &[session(), text("y"), Number(3), Array(vec![0; 2], 1), reply(), OUT]);
 }

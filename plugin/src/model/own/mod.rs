@@ -1,6 +1,7 @@
 //! Our own functions, `tract_*`. Each returns a status, and takes a session of any format.
 
 mod describe;
+mod labels;
 mod load;
 mod outputs;
 mod run;
@@ -42,7 +43,8 @@ pub fn functions() -> Vec<Function> {
         function("tract_wait", run::wait),
         function("tract_output_shape", outputs::shape),
         function("tract_output_read", outputs::read),
-        function("tract_output_labels", outputs::labels),
+        function("tract_output_labels", labels::of_output),
+        function("tract_parse_labels", labels::parse),
         function("tract_output_top_k", outputs::top_k),
         function("tract_output_arg_max", outputs::arg_max),
     ]

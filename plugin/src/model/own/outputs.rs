@@ -2,7 +2,7 @@
 
 use std::cmp::{Ordering, Reverse};
 
-use wasmedge_tract_engine::{DType, Metadata, Session};
+use wasmedge_tract_engine::{DType, Session};
 
 use super::RAW;
 use super::describe::dtype_code;
@@ -57,15 +57,6 @@ pub fn copy(memory: &mut Memory, session: &Session, name: Span, code: u32, to: S
         buffer.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
     }
     Ok(())
-}
-
-pub fn labels(Call { memory, vm }: &mut Call, session: u32, name: Span, reply: Reply) -> Result<()> {
-    let (model, name) = (vm.session(session)?.model(), memory.name(name)?);
-    let labels = match model.output_index(name) {
-        Some(output) => Metadata::of(model)?.labels(output)?,
-        None => model.tensor(name).map(|_| None)?,
-    };
-    memory.reply(reply, labels.unwrap_or_default().as_bytes())
 }
 
 /// A row of scores lies along the last axis that is longer than 1, other than the first of several, which is a batch.

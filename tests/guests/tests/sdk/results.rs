@@ -22,13 +22,18 @@ fn classes_come_best_first_with_the_packed_labels() {
     let labels = session.labels(0).unwrap();
     assert_eq!(ranking(&session.top_k(0, 2, &labels).unwrap()), ["1 green 0.62", "2 blue 0.25"]);
     assert_eq!(ranking(&session.top_k(0, usize::MAX, &Labels::default()).unwrap())[2], "0 class 0 0.13");
+    assert_eq!(labels, Labels::from_iter(["red", "green", "blue"]));
     assert!(open("affine.tflite").labels(0).unwrap().is_empty());
 }
 
 #[test]
 fn labels_that_do_not_fit_are_reported() {
     let session = after_seeing_the_flag("colors.tflite");
-    assert_fails(session.top_k(0, 1, &Labels::parse("a\nb")), ErrorKind::WrongSize, "2 labels, but `scores` has 3");
+    assert_fails(
+        session.top_k(0, 1, &Labels::parse("a\nb").unwrap()),
+        ErrorKind::WrongSize,
+        "2 labels, but `scores` has 3",
+    );
     assert_fails(Labels::open(path("flag.png")), ErrorKind::InvalidArgument, "not a text file");
     assert_fails(Labels::open(path("none.txt")), ErrorKind::Io, "none.txt");
 }
@@ -45,7 +50,7 @@ fn each_row_of_a_batch_is_ranked() {
 #[test]
 fn detections_are_filtered_sorted_and_clamped_in_any_output_order() {
     for model in ["detector_tf1.tflite", "detector_tf2.tflite", "detector.pb"] {
-        let found = after_seeing_the_flag(model).detections(0.5, &Labels::parse("cat\ndog\nowl")).unwrap();
+        let found = after_seeing_the_flag(model).detections(0.5, &Labels::parse("cat\ndog\nowl").unwrap()).unwrap();
         let found: Vec<_> =
             found.iter().map(|found| (found.class.to_string(), found.class.score, found.rect)).collect();
         let cat = ("cat".to_owned(), 0.875, Rect::from_corners(0.125, 0.25, 0.5, 0.75));
@@ -58,7 +63,7 @@ fn detections_are_filtered_sorted_and_clamped_in_any_output_order() {
 
 #[test]
 fn a_mask_has_the_best_class_of_each_pixel() {
-    let mask = after_seeing_the_flag("segmenter.tflite").mask(0, &Labels::parse("red\ngreen\nblue")).unwrap();
+    let mask = after_seeing_the_flag("segmenter.tflite").mask(0, &Labels::parse("red\ngreen\nblue").unwrap()).unwrap();
     assert_eq!((mask.width, mask.height, mask.classes), (8, 4, [1, 1, 1, 1, 1, 2, 2, 0].repeat(4)));
     assert_eq!(ranking(&mask.coverage), ["1 green 0.62", "2 blue 0.25", "0 red 0.12"]);
 }
@@ -71,6 +76,6 @@ fn a_mask_of_class_numbers_or_probabilities_is_rounded() {
     ["int64_out", "float32_out"].iter().for_each(|name| session.request_output(name).unwrap());
     session.try_run().unwrap();
     assert_eq!(session.mask("int64_out", &Labels::default()).unwrap().classes, [0, 300, 7, 7]);
-    let selfie = session.mask("float32_out", &Labels::parse("person")).unwrap();
+    let selfie = session.mask("float32_out", &Labels::parse("person").unwrap()).unwrap();
     assert_eq!(ranking(&selfie.coverage), ["1 person 0.67", "0 background 0.33"]);
 }
