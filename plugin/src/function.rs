@@ -14,7 +14,10 @@ use crate::vm::Vm;
 
 /// An import module.
 pub struct Module {
+    /// What guests import it by.
     pub name: &'static CStr,
+    /// What WasmEdge knows it by.
+    pub plugin: &'static CStr,
     pub description: &'static CStr,
     pub functions: fn() -> Vec<Function>,
 }

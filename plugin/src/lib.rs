@@ -1,4 +1,5 @@
-//! The WasmEdge plugin: the import modules `wasmedge_tensorflow`, `wasmedge_tensorflowlite` and `wasmedge_image`.
+//! The WasmEdge plugin: the import modules `wasmedge_tensorflow`, `wasmedge_tensorflowlite` and `wasmedge_image`, and
+//! for those who switch it on, `wasi_ephemeral_nn`.
 //!
 //! A guest's call enters through `wasmedge`, the only module that speaks C. From there on it is safe Rust: a
 //! [`function::Function`] gets typed parameters, the guest's checked [`memory::Memory`] and the state of its [`vm::Vm`].
@@ -20,19 +21,32 @@ mod wasmedge;
 
 use function::Module;
 
-/// The import modules. Each is offered to WasmEdge as a plugin of the same name.
-const MODULES: [Module; 3] = [
+/// The import modules. Each is offered to WasmEdge as a plugin of its own.
+const MODULES: [Module; 4] = [
     Module {
         name: c"wasmedge_tensorflow",
+        plugin: c"wasmedge_tensorflow",
         description: c"TensorFlow models, by wasmedge-tract",
         functions: model::tensorflow_functions,
     },
     Module {
         name: c"wasmedge_tensorflowlite",
+        plugin: c"wasmedge_tensorflowlite",
         description: c"TensorFlow Lite models, by wasmedge-tract",
         functions: model::lite_functions,
     },
-    Module { name: c"wasmedge_image", description: c"Image decoding, by wasmedge-tract", functions: image::functions },
+    Module {
+        name: c"wasmedge_image",
+        plugin: c"wasmedge_image",
+        description: c"Image decoding, by wasmedge-tract",
+        functions: image::functions,
+    },
+    Module {
+        name: c"wasi_ephemeral_nn",
+        plugin: c"wasi_nn",
+        description: c"WASI-NN for TensorFlow Lite, by wasmedge-tract",
+        functions: model::wasi_nn::functions,
+    },
 ];
 
 #[cfg(test)]

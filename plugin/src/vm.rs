@@ -1,4 +1,4 @@
-//! The state that one VM's three module instances share, and how they find each other.
+//! The state that one VM's module instances share, and how they find each other.
 //!
 //! WasmEdge does not tell a new module instance which VM it is for. Two facts identify it together: a VM's instances
 //! are created one after another on one thread, and are called by one executor. Either alone could join two VMs: an
@@ -12,6 +12,7 @@ use wasmedge_tract_engine::{Budget, Session};
 
 use crate::error::{Error, Result};
 use crate::handles::Handles;
+use crate::model::wasi_nn::Graph;
 use crate::model::{GuestSession, Upload};
 use crate::settings::settings;
 
@@ -21,6 +22,7 @@ pub struct Vm {
     pub sessions: Handles<GuestSession>,
     pub uploads: Handles<Upload>,
     pub background_runs: Arc<()>,
+    pub graphs: Handles<Graph>,
     pub last_error: Option<Error>,
 }
 
@@ -31,6 +33,7 @@ impl Default for Vm {
             sessions: Handles::new("session"),
             uploads: Handles::new("upload"),
             background_runs: Arc::default(),
+            graphs: Handles::new("graph"),
             last_error: None,
         }
     }

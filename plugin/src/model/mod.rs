@@ -10,6 +10,7 @@ mod own;
 mod session;
 mod shape;
 mod upstream;
+pub mod wasi_nn;
 
 use std::sync::LazyLock;
 

@@ -50,7 +50,7 @@ unsafe extern "C" fn wasmedge_tract_descriptor(name: *const c_char) -> *const ff
 
 impl Plugin {
     fn new(module: &Module) -> Self {
-        let (name, description) = (module.name.as_ptr(), module.description.as_ptr());
+        let (name, description) = (module.plugin.as_ptr(), module.description.as_ptr());
         let registration = Box::into_raw(Box::new(Registration {
             descriptor: ffi::ModuleDescriptor { name, description, create },
             name: module.name,
@@ -70,7 +70,7 @@ impl Plugin {
             modules: registration.cast(),
             options: ptr::null(),
         };
-        Self { descriptor, name: module.name }
+        Self { descriptor, name: module.plugin }
     }
 }
 

@@ -1,0 +1,163 @@
+//! `wasi_ephemeral_nn` for TensorFlow Lite. A graph is a loaded model, and an execution context is a session.
+
+use std::sync::Arc;
+
+use wasmedge_tract_engine::{DType, Format, Model, Reservation, SessionOptions, TensorInfo};
+
+use super::shape::Shape;
+use super::{GuestSession, engine};
+use crate::error::{Kind, Result, error};
+use crate::function::{Call, Function, Returns};
+use crate::memory::{Array, Pointer, Span};
+
+const INVALID_ARGUMENT: u32 = 1;
+const INVALID_ENCODING: u32 = 2;
+const BUSY: u32 = 4;
+const NOT_FOUND: u32 = 8;
+
+const ERRNO: Returns = Returns::Code(|kind| if kind == Kind::Limit { BUSY } else { INVALID_ARGUMENT });
+const LOAD_ERRNO: Returns = Returns::Code(|kind| match kind {
+    Kind::Unsupported => INVALID_ENCODING,
+    Kind::Limit => BUSY,
+    _ => INVALID_ARGUMENT,
+});
+/// Upstream says "busy" wherever TensorFlow Lite itself fails.
+const RUN_ERRNO: Returns = Returns::Code(|kind| unless_bad_argument(kind, BUSY));
+const NAME_ERRNO: Returns = Returns::Code(|kind| unless_bad_argument(kind, NOT_FOUND));
+
+fn unless_bad_argument(kind: Kind, errno: u32) -> u32 {
+    if matches!(kind, Kind::BadHandle | Kind::BadPointer | Kind::InvalidArgument) { INVALID_ARGUMENT } else { errno }
+}
+
+const TENSORFLOW_LITE: u8 = 4;
+const CPU: u8 = 0;
+const ANY_TARGET: u8 = 3;
+
+pub struct Graph {
+    model: Arc<Model>,
+    _memory: Reservation,
+}
+
+pub fn functions() -> Vec<Function> {
+    vec![
+        Function::new("load", LOAD_ERRNO, load),
+        Function::new("init_execution_context", RUN_ERRNO, init_execution_context),
+        Function::new("set_input", ERRNO, set_input),
+        Function::new("compute", RUN_ERRNO, |call: &mut Call, context: u32| call.vm.sessions.get_mut(context)?.run()),
+        Function::new("get_output", ERRNO, get_output),
+        Function::new("unload", ERRNO, |call: &mut Call, graph: u32| call.vm.graphs.remove(graph).map(drop)),
+        Function::new("finalize_execution_context", ERRNO, |call: &mut Call, context: u32| {
+            call.vm.sessions.remove(context).map(drop)
+        }),
+        // Guests import the rest whether or not they call them.
+        Function::new("load_by_name", NAME_ERRNO, |call: &mut Call, name: Span, _: Pointer| not_preloaded(call, name)),
+        Function::new("load_by_name_with_config", NAME_ERRNO, |call: &mut Call, name: Span, _: Span, _: Pointer| {
+            not_preloaded(call, name)
+        }),
+        Function::new("compute_single", ERRNO, |_: &mut Call, _: u32| for_language_models()),
+        Function::new("fini_single", ERRNO, |_: &mut Call, _: u32| for_language_models()),
+        Function::new("get_output_single", ERRNO, |_: &mut Call, _: u32, _: u32, _: Span, _: Pointer| {
+            for_language_models()
+        }),
+    ]
+}
+
+fn load(Call { memory, vm }: &mut Call, files: Array<2>, encoding: u32, target: u32, out: Pointer) -> Result<()> {
+    memory.check_u32(out)?;
+    // Some bindings pass these two as bytes, and leave the upper bits to chance.
+    let (encoding, target) = (encoding as u8, target as u8);
+    if encoding != TENSORFLOW_LITE {
+        let served =
+            format_args!("this plugin serves only TensorFlow Lite ({TENSORFLOW_LITE}), not encoding {encoding}");
+        // Upstream tells a back end that it knows of from a number that it does not.
+        return Err(match encoding {
+            0..=3 | 6..=14 => error!(InvalidArgument, "{served}"),
+            _ => error!(Unsupported, "{served}"),
+        });
+    }
+    if target != CPU && target != ANY_TARGET {
+        return Err(error!(InvalidArgument, "models run on the CPU ({CPU}), not on target {target}"));
+    }
+    let (1, Some([start, len])) = (files.count, memory.records(files)?.next()) else {
+        return Err(error!(InvalidArgument, "a TensorFlow Lite model is one file, not {}", files.count));
+    };
+    vm.graphs.check_room()?;
+    let model = engine().load(memory.bytes(Span { start, len })?, Format::TensorFlowLite, &vm.budget)?;
+    let graph = Graph { _memory: vm.budget.reserve(model.size())?, model };
+    memory.write_u32(out, vm.graphs.insert(graph)?)
+}
+
+fn init_execution_context(Call { memory, vm }: &mut Call, graph: u32, out: Pointer) -> Result<()> {
+    memory.check_u32(out)?;
+    let model = vm.graphs.get_mut(graph)?.model.clone();
+    memory.write_u32(out, GuestSession::open(vm, SessionOptions::default(), |_| Ok(model))?)
+}
+
+fn set_input(Call { memory, vm }: &mut Call, context: u32, index: u32, tensor: Pointer) -> Result<()> {
+    let session = vm.session(context)?;
+    let record = memory.records(Array::<5> { start: tensor.0, count: 1 })?.next();
+    let [sizes, rank, type_code, start, len] = record.unwrap_or_default();
+    let shape = Shape::new(memory.records(Array::<1> { start: sizes, count: rank })?.map(|[size]| size))?;
+    let model = session.model().clone();
+    let input = nth(model.inputs(), index, "input")?;
+    // The type is one byte, followed by padding.
+    let dtype = judge_type(input, type_code as u8)?;
+    check_shape(input, &shape)?;
+    Ok(session.feed(&input.name, dtype, &shape, memory.bytes(Span { start, len })?)?)
+}
+
+fn get_output(Call { memory, vm }: &mut Call, context: u32, index: u32, to: Span, out: Pointer) -> Result<()> {
+    let session = &*vm.session(context)?;
+    memory.check_u32(out)?;
+    let name = &nth(session.model().outputs(), index, "output")?.name;
+    let bytes = session.output(name)?.bytes();
+    let size = bytes.len();
+    let buffer = memory.bytes_mut(to)?.get_mut(..size);
+    buffer
+        .ok_or_else(|| error!(WrongSize, "output {name:?} has {size} bytes, and the buffer room for {}", to.len))?
+        .copy_from_slice(bytes);
+    memory.write_u32(out, size as u32)
+}
+
+fn nth<'a>(tensors: &'a [TensorInfo], index: u32, noun: &str) -> Result<&'a TensorInfo> {
+    let missing = || error!(UnknownTensor, "there is no {noun} {index}: the model has {}", tensors.len());
+    tensors.get(index as usize).ok_or_else(missing)
+}
+
+/// WasmEdge 0.15 renumbered the types, and a guest does not say which numbers it uses. The model's own type decides.
+fn judge_type(input: &TensorInfo, code: u8) -> Result<DType> {
+    let name = &input.name;
+    let dtype = input.dtype.ok_or_else(|| error!(WrongType, "input {name:?} has a type that cannot be fed"))?;
+    let codes: &[u8] = match dtype {
+        DType::F16 => &[0],
+        DType::F32 => &[1],
+        DType::F64 => &[2],
+        DType::U8 => &[2, 3],
+        DType::I32 => &[3, 4],
+        DType::I64 => &[5],
+        _ => return Err(error!(WrongType, "input {name:?} takes {dtype}, for which WASI-NN has no type")),
+    };
+    if !codes.contains(&code) {
+        return Err(error!(WrongType, "input {name:?} takes {dtype}, which has the type codes {codes:?}, not {code}"));
+    }
+    Ok(dtype)
+}
+
+/// Only the batch and the axes that the model leaves open may vary, or a transposed picture would pass for a resized one.
+fn check_shape(input: &TensorInfo, shape: &[usize]) -> Result<()> {
+    let Some(declared) = &input.shape else { return Ok(()) };
+    let fits = |(declared, given): (&Option<usize>, &usize)| declared.is_none_or(|size| size == *given);
+    if declared.len() == shape.len() && declared.iter().zip(shape).skip(1).all(fits) {
+        return Ok(());
+    }
+    let sizes: Vec<_> = declared.iter().map(|size| size.map_or("?".to_owned(), |size| size.to_string())).collect();
+    Err(error!(WrongSize, "input {:?} takes the shape [{}], not {shape:?}", input.name, sizes.join(", ")))
+}
+
+fn not_preloaded(call: &Call, name: Span) -> Result<()> {
+    Err(error!(Unsupported, "there is no preloaded model {:?}: pass its bytes to `load`", call.memory.name(name)?))
+}
+
+fn for_language_models() -> Result<()> {
+    Err(error!(Unsupported, "only the back ends for language models have this function"))
+}
