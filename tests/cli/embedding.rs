@@ -8,7 +8,7 @@ use xtask::{guest, paths};
 use crate::host::{Host, Outcome, hosts};
 
 /// What an allocator's own bookkeeping may add to the peak, in KiB.
-const SLACK: u64 = 3 << 10;
+pub const SLACK: u64 = 3 << 10;
 
 /// The releases whose headers and library are at hand, each with the embedder compiled against it.
 fn embedders() -> impl Iterator<Item = Host> {

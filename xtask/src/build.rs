@@ -1,30 +1,38 @@
 //! Fills `dist/`.
 
-use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process;
 
 use anyhow::{Context, Result};
 
+use crate::layout::{CORE, MODULES, library};
 use crate::process::{cargo, progress, run};
 use crate::{cache, guest, paths};
 
-/// The import modules. Each gets a copy of the shim, which learns from its own file name which one it serves.
-const MODULES: [&str; 3] = ["wasmedge_tensorflow", "wasmedge_tensorflowlite", "wasmedge_image"];
-
-/// Builds the plugin into `dist/plugin`.
+/// Builds the plugin into `dist/plugin` and `dist/wasi-nn`.
 pub fn plugin() -> Result<()> {
     progress("Building the plugin (the first build compiles tract, which takes several minutes)");
     run(cargo().args(["build", "--release", "--package", "wasmedge-tract", "--package", "wasmedge-tract-shim"]))?;
-    let library = |name: &str| format!("{DLL_PREFIX}{name}{DLL_SUFFIX}");
-    let (built, folder) = (paths::target().join("release"), paths::plugin());
-    let core = library("wasmedge_tract");
-    install(&built.join(&core), &folder.join(format!("{core}.0")))?;
+    plugin_into(&paths::root().join("dist"))
+}
+
+/// Lays the built plugin out below `root`.
+pub(crate) fn plugin_into(root: &Path) -> Result<()> {
+    let built = |name| paths::target().join("release").join(library(name));
+    let shim = built("wasmedge_tract_shim");
+    install(&built("wasmedge_tract"), &root.join("plugin").join(&*CORE))?;
     for module in MODULES {
-        install(&built.join(library("wasmedge_tract_shim")), &folder.join(library(module)))?;
+        install(&shim, &root.join("plugin").join(library(module)))?;
     }
-    Ok(())
+    // In a folder apart, because it would hide the other back ends of WasmEdge's own `wasi_nn`.
+    install(&shim, &root.join("wasi-nn").join(library("wasi_nn")))?;
+    match symlink(Path::new("../plugin").join(&*CORE), root.join("wasi-nn").join(&*CORE)) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+        outcome => outcome.context("cannot link the core into wasi-nn/"),
+    }
 }
 
 /// Builds the example guests into `dist/examples`.
@@ -39,7 +47,7 @@ pub fn examples() -> Result<()> {
 }
 
 /// Copies by renaming, because writing into a library would crash a host that has it loaded.
-fn install(from: &Path, to: &Path) -> Result<()> {
+pub(crate) fn install(from: &Path, to: &Path) -> Result<()> {
     let partial = to.with_extension(format!("partial-{}", process::id()));
     let copy = || {
         fs::create_dir_all(to.parent().unwrap_or(to))?;

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::process::{cargo, progress, run};
 use crate::wasmedge::WasmEdge;
-use crate::{build, guest, paths, python};
+use crate::{build, guest, paths, python, server};
 
 /// Runs the host's tests, then the guests' under each WasmEdge. `filter` picks tests by name.
 pub fn test(filter: Option<&str>) -> Result<()> {
@@ -37,12 +37,16 @@ pub fn lint() -> Result<()> {
             .args(tool))?;
     }
     progress("Checking the Rust code");
-    for workspace in [paths::root(), &guest::workspace(), &cli_tests()] {
+    for workspace in
+        [paths::root(), &guest::workspace(), &cli_tests(), &server::workspace(), &paths::root().join("template")]
+    {
         run(cargo().current_dir(workspace).args(["fmt", "--all", "--check"]))?;
     }
     let everything = ["--workspace", "--all-targets", "--", "-Dwarnings"];
     run(guest::cargo("clippy")?.args(everything))?;
     run(guest::cargo("doc")?.arg("--no-deps").env("RUSTDOCFLAGS", "-Dwarnings"))?;
+    run(guest::cargo("clippy")?.current_dir(paths::root().join("template")).args(everything))?;
+    run(server::cargo("clippy")?.args(everything))?;
     run(cargo().current_dir(cli_tests()).arg("clippy").args(everything))?;
     run(cargo().args(["clippy", "--release"]).args(everything))
 }

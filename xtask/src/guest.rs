@@ -1,8 +1,8 @@
 //! Cargo for the guests' workspace, with a standard library for `wasm32-wasip1` wherever one can be had.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use anyhow::Result;
 
@@ -17,8 +17,7 @@ pub fn cargo(subcommand: &str) -> Result<Command> {
     let mut cargo = process::cargo();
     cargo.current_dir(workspace()).env("CARGO_TARGET_DIR", target());
     cargo.args([subcommand, "--release", "--target", TARGET]);
-    if let Some(sysroot) = sysroot::of(TARGET, add_libc)? {
-        let flag = format!("--sysroot={}", sysroot.display());
+    if let Some(flag) = sysroot_flag()? {
         cargo.env("CARGO_ENCODED_RUSTFLAGS", &flag);
         cargo.env("CARGO_ENCODED_RUSTDOCFLAGS", [&flag, "-Dwarnings"].join(SEPARATOR));
     }
@@ -33,9 +32,14 @@ pub fn cargo_under(wasmedge: &WasmEdge, subcommand: &str) -> Result<Command> {
     let mut cargo = cargo(subcommand)?;
     cargo.arg("--config").arg(format!("target.{TARGET}.runner = {}", serde_json::Value::from_iter(words)));
     cargo
-        .env("WASMEDGE_PLUGIN_PATH", paths::plugin())
+        .env("WASMEDGE_PLUGIN_PATH", env::join_paths([paths::plugin(), paths::wasi_nn()])?)
         .env("WASMEDGE_TRACT_MODEL_DIRS", paths::root().join("tests/models"));
     Ok(cargo)
+}
+
+/// Makes sure of a standard library for the guests, and returns the flag that rustc needs to find it, if any.
+pub fn sysroot_flag() -> Result<Option<String>> {
+    Ok(sysroot::of(TARGET, add_libc)?.map(|sysroot| format!("--sysroot={}", sysroot.display())))
 }
 
 /// The root of the guests' workspace.

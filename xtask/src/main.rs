@@ -6,9 +6,9 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use xtask::wasmedge::WasmEdge;
-use xtask::{aarch64, build, check, demo, diverge, guest, paths, python};
+use xtask::{aarch64, build, check, demo, dist, diverge, doctor, guest, install, paths, python, server, template};
 
 const USAGE: &str = "\
 Usage: cargo xtask COMMAND
@@ -17,6 +17,12 @@ Usage: cargo xtask COMMAND
   test [FILTER]                 Run every test, or those whose names contain FILTER
   lint                          Check formatting, and run clippy, rustdoc, ruff and mypy
   build [plugin|examples]       Build the plugin into dist/plugin and the example guests into dist/examples
+  install [FOLDER] [--replace]  Install the plugin where WasmEdge looks; --replace sets upstream's plugins aside
+  uninstall [FOLDER]            Remove it, and bring those back
+  doctor [PROGRAM]              Explain why the installed WasmEdge, or a program that embeds one, does not load it
+  dist                          Pack the plugin into an archive with a checksum, in dist/
+  new FOLDER                    Start a guest project, in which `cargo run` and `cargo test` use WasmEdge
+  serve MODEL ARGS...           Run the example host, which classifies photos over HTTP
   wasmedge ARGS...              Run the WasmEdge CLI with the plugin loaded
   guest SUBCOMMAND ARGS...      Run cargo on the guests' workspace, for wasm32-wasip1
   aarch64 [test|clippy]         Test (under QEMU) or lint the kernels as built for aarch64
@@ -39,7 +45,9 @@ fn main() -> ExitCode {
 fn dispatch(args: &[OsString]) -> Result<()> {
     let words: Vec<_> = args.iter().map(|arg| arg.to_string_lossy()).collect();
     match words.iter().map(AsRef::as_ref).collect::<Vec<&str>>()[..] {
-        ["demo" | "test" | "lint" | "build", "--help" | "-h"] | ["help" | "--help" | "-h"] | [] => {
+        ["demo" | "test" | "lint" | "build" | "install" | "uninstall" | "doctor" | "dist" | "new", "--help" | "-h"]
+        | ["help" | "--help" | "-h"]
+        | [] => {
             println!("{USAGE}");
             Ok(())
         }
@@ -50,6 +58,19 @@ fn dispatch(args: &[OsString]) -> Result<()> {
         ["build"] => build::plugin().and_then(|()| build::examples()),
         ["build", "plugin"] => build::plugin(),
         ["build", "examples"] => build::examples(),
+        ["install"] | ["install", "--replace"] => install::install(None, args.len() == 2),
+        ["install", _] => install::install(Some(path(&args[1])?), false),
+        ["install", _, "--replace"] => install::install(Some(path(&args[1])?), true),
+        ["install", "--replace", _] => install::install(Some(path(&args[2])?), true),
+        ["uninstall"] => install::uninstall(None),
+        ["uninstall", _] => install::uninstall(Some(path(&args[1])?)),
+        ["doctor"] | ["doctor", _] => doctor::run(args.get(1).map(Path::new)),
+        ["dist"] => dist::archive(&paths::root().join("dist")).map(drop),
+        ["new", _] => template::create(path(&args[1])?),
+        ["serve", ..] => {
+            build::plugin().and_then(|()| server::build())?;
+            become_process(server::command("server")?.arg(server::guest()).args(&args[1..]))
+        }
         ["wasmedge", ..] => {
             if !paths::plugin().is_dir() {
                 build::plugin()?;
@@ -66,6 +87,12 @@ fn dispatch(args: &[OsString]) -> Result<()> {
         ["python", _, ..] => become_process(python::with(Path::new(&args[1]))?.args(&args[2..])),
         _ => bail!("unknown command `{}`\n\n{USAGE}", words.join(" ")),
     }
+}
+
+/// A mistyped option must not become the name of a new folder.
+fn path(arg: &OsString) -> Result<&Path> {
+    ensure!(!arg.is_empty() && !arg.to_string_lossy().starts_with('-'), "`{}` is no option or path", arg.display());
+    Ok(Path::new(arg))
 }
 
 /// Replaces this process, so that the command's signals and exit status are the caller's to see.

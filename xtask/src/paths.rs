@@ -25,6 +25,11 @@ pub fn plugin() -> PathBuf {
     root().join("dist/plugin")
 }
 
+/// The folder that switches WASI-NN on, when it is on that path too.
+pub fn wasi_nn() -> PathBuf {
+    root().join("dist/wasi-nn")
+}
+
 /// The built example guests.
 pub fn examples() -> PathBuf {
     root().join("dist/examples")

@@ -39,6 +39,11 @@ impl WasmEdge {
         }
     }
 
+    /// Debian's newest, with its headers.
+    pub fn newest() -> Result<Self> {
+        Self::from_debian(SUITES[1])
+    }
+
     /// Every release to test against.
     pub fn all() -> Result<Vec<Self>> {
         let mut all = Vec::from_iter(Self::installed());
@@ -69,9 +74,7 @@ impl WasmEdge {
     }
 
     fn installed() -> Option<Self> {
-        let from_installer = || Some(env::home_dir()?.join(".wasmedge/bin/wasmedge")).filter(|path| path.is_file());
-        let cli = find("wasmedge").or_else(from_installer)?;
-        Some(Self { origin: "installed".to_owned(), debian: None, cli })
+        Some(Self { origin: "installed".to_owned(), debian: None, cli: installed_cli()? })
     }
 
     fn from_debian(suite: &str) -> Result<Self> {
@@ -87,6 +90,12 @@ impl WasmEdge {
         let debian = Some(Unpacked { loader: loader(&libraries)?, root, libraries });
         Ok(Self { origin: suite.to_owned(), debian, cli })
     }
+}
+
+/// The machine's own CLI: the one on `PATH`, or the one that WasmEdge's installer leaves.
+pub fn installed_cli() -> Option<PathBuf> {
+    let from_installer = || Some(env::home_dir()?.join(".wasmedge/bin/wasmedge")).filter(|path| path.is_file());
+    find("wasmedge").or_else(from_installer)
 }
 
 fn loader(libraries: &Path) -> Result<PathBuf> {

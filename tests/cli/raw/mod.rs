@@ -2,6 +2,7 @@
 
 mod functions;
 mod order;
+mod wasi_nn;
 mod world;
 
 use functions::{Arg, Function, Object};
