@@ -114,13 +114,13 @@ fn the_doctor_finds_a_glibc_that_is_too_old() {
 }
 
 #[test]
-fn the_doctor_finds_an_unsupported_release() {
+fn the_doctor_finds_an_unsupported_release_or_path() {
     let user = User::new();
     for (version, mention) in [("0.13.5", "too old"), ("0.14.0", "too old"), ("0.18.0-alpha.1", "newer than")] {
         user.set_wasmedge(&format!("exec echo wasmedge version {version}"));
-        let outcome = doctor(&user, &paths::plugin());
-        assert_problem(&outcome, mention);
+        assert_problem(&doctor(&user, &paths::plugin()), mention);
     }
+    assert_problem(&doctor(&user, "dist/plugin:".as_ref()), "ends in `:`");
 }
 
 #[test]

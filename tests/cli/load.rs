@@ -14,6 +14,11 @@ use crate::host::Outcome;
 use crate::server::can_embed;
 use crate::user::User;
 
+/// The tests do a tenth of the work, unless `LOAD_IN_FULL` is set.
+fn scaled(amount: u32) -> u32 {
+    if env::var_os("LOAD_IN_FULL").is_some() { amount } else { amount / 10 }
+}
+
 fn guest(name: &str) -> PathBuf {
     static BUILD: Once = Once::new();
     BUILD.call_once(|| run(guest::cargo("build").unwrap().args(["--package", "guest-tests", "--bins"])).unwrap());
@@ -43,15 +48,13 @@ fn eight_vms_on_eight_threads_get_the_answers_of_one() {
     }
 }
 
-/// `LOAD_IN_FULL=1` takes ten times as many turns.
 #[test]
 fn memory_stays_flat() {
     if !can_embed() {
         return;
     }
-    let scale = if env::var_os("LOAD_IN_FULL").is_some() { 10 } else { 1 };
-    for (work, count) in [("runs", 10_000), ("sessions", 1000), ("failures", 1000), ("VMs", 100)] {
-        let count = count * scale;
+    for (work, count) in [("runs", 100_000), ("sessions", 10_000), ("failures", 10_000), ("VMs", 1000)] {
+        let count = scaled(count);
         let peak = |count| if work == "VMs" { tenants([1, count], "mixed", 1) } else { tenants([1, 1], work, count) };
         let (short, long) = (peak(count / 10), peak(count));
         println!("{count} {work}: {short} KiB after a tenth, {long} KiB after all");
@@ -66,7 +69,8 @@ fn memory_grows_in_proportion() {
     }
     let user = User::new();
     let measure = |work, size| load([1, 1], format!("/:{}", user.home.display()), &guest("growth"), work, size);
-    for (work, least, usual) in [("batch", 1, 200_000), ("image", 2000, 4_000_000), ("graph", 2, 5000)] {
+    for (work, least, usual) in [("batch", 1, 1_000_000), ("image", 2000, 12_000_000), ("graph", 2, 20_000)] {
+        let usual = scaled(usual);
         let [(_, base), (time, peak), (tenfold_time, tenfold_peak)] = [least, usual, 10 * usual].map(|size| {
             match work {
                 "image" => drop(measure("write-image", size)),

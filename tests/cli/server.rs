@@ -38,6 +38,7 @@ struct Server {
 impl Server {
     fn start(command: &mut Command) -> Self {
         let mut server = Self { process: command.stdout(Stdio::piped()).spawn().unwrap(), address: String::new() };
+        // The pipe stays open, because WasmEdge logs to it.
         let line = BufReader::new(server.process.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
         server.address = line.split('/').nth(2).expect(&line).to_owned();
         assert!(server.address.starts_with("127.0.0.1:"));
@@ -98,6 +99,29 @@ fn bad_requests_are_refused_and_the_server_carries_on() {
         assert!(status == expected && body["error"].is_string(), "{status} {body}");
     }
     assert_eq!(server.classify(&model("flag.png")).1[0]["label"], "grün");
+}
+
+/// Answers `7` to any photo but one of a single byte, on which it traps. A trap leaves it answering `0`.
+const FRAGILE: &str = r#"(module (memory (export "memory") 1) (data (i32.const 0) "7")
+    (func (export "resize") (param i32) (result i32)
+        (if (i32.eq (local.get 0) (i32.const 1)) (then (i32.store8 (i32.const 0) (i32.const 48)) unreachable))
+        (i32.const 8))
+    (func (export "load") (export "classify") (result i32) (i32.const 200))
+    (func (export "address") (result i32) (i32.const 0))
+    (func (export "length") (result i32) (i32.const 1)))"#;
+
+#[test]
+fn a_guest_that_traps_is_replaced() {
+    if !can_embed() {
+        return;
+    }
+    let user = User::new();
+    let guest = user.home.join("guest.wasm");
+    fs::write(&guest, wat::parse_str(FRAGILE).unwrap()).unwrap();
+    let mut command = server::command("server").unwrap();
+    let server = Server::start(command.args([&guest, &guest]).args(["--port", "0", "--workers", "1"]));
+    assert_eq!(server.classify(b"x").0, 500);
+    assert_eq!(server.classify(b"xy"), (200, 7.into()));
 }
 
 #[test]

@@ -43,7 +43,7 @@ impl Report {
     fn installation(&mut self) -> Result<()> {
         let mut folders = Vec::from_iter(env::var_os("WASMEDGE_PLUGIN_PATH").iter().flat_map(env::split_paths));
         if folders.len() > 1 && folders.last().is_some_and(|folder| folder.as_os_str().is_empty()) {
-            self.problem("WASMEDGE_PLUGIN_PATH ends in `:`, on which WasmEdge can abort", "Remove the `:`.");
+            self.problem("WASMEDGE_PLUGIN_PATH ends in `:`, on which WasmEdge aborts", "Remove the `:`.");
         }
         let probe = Probe::installed()?;
         if !self.version(&probe) {
