@@ -161,3 +161,21 @@ fn not_preloaded(call: &Call, name: Span) -> Result<()> {
 fn for_language_models() -> Result<()> {
     Err(error!(Unsupported, "only the back ends for language models have this function"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_type_takes_its_code_of_either_generation_and_no_other() {
+        let old = [DType::F16, DType::F32, DType::U8, DType::I32];
+        let new = [DType::F16, DType::F32, DType::F64, DType::U8, DType::I32, DType::I64];
+        for dtype in new.into_iter().chain([DType::I8, DType::Bool]) {
+            let input = TensorInfo { name: "x".into(), dtype: Some(dtype), shape: None, quantization: None };
+            for code in 0..8 {
+                let is_named = [old.get(code), new.get(code)].contains(&Some(&dtype));
+                assert_eq!(judge_type(&input, code as u8).ok(), is_named.then_some(dtype), "{dtype} as {code}");
+            }
+        }
+    }
+}
