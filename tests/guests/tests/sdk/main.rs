@@ -2,6 +2,7 @@
 
 mod binding;
 mod chaining;
+mod images;
 mod loading;
 mod results;
 mod tensors;
