@@ -1,5 +1,8 @@
 //! The little that the examples share: files and options.
 
+pub mod signal;
+pub mod table;
+
 use std::fs;
 use std::path::Path;
 use std::str::FromStr;

@@ -33,6 +33,7 @@ mod model;
 mod record;
 mod results;
 mod session;
+pub mod streaming;
 #[allow(unsafe_code)]
 mod sys;
 mod tensor;

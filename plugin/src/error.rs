@@ -41,6 +41,7 @@ impl From<engine::Error> for Error {
         let kind = match error.kind() {
             engine::ErrorKind::BadModel => Kind::BadModel,
             engine::ErrorKind::Unsupported => Kind::Unsupported,
+            engine::ErrorKind::InvalidArgument => Kind::InvalidArgument,
             engine::ErrorKind::UnknownTensor => Kind::UnknownTensor,
             engine::ErrorKind::WrongType => Kind::WrongType,
             engine::ErrorKind::WrongSize => Kind::WrongSize,

@@ -8,7 +8,7 @@ use std::cell::RefCell;
 use std::ffi::CStr;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
-use wasmedge_tract_engine::{Budget, Session};
+use wasmedge_tract_engine::{Budget, Session, Stream};
 
 use crate::error::{Error, Result};
 use crate::handles::Handles;
@@ -20,6 +20,7 @@ use crate::settings::settings;
 pub struct Vm {
     pub budget: Budget,
     pub sessions: Handles<GuestSession>,
+    pub streams: Handles<Stream>,
     pub uploads: Handles<Upload>,
     pub background_runs: Arc<()>,
     pub graphs: Handles<Graph>,
@@ -31,6 +32,7 @@ impl Default for Vm {
         Self {
             budget: Budget::new(settings().max_memory_bytes),
             sessions: Handles::new("session"),
+            streams: Handles::new("stream"),
             uploads: Handles::new("upload"),
             background_runs: Arc::default(),
             graphs: Handles::new("graph"),

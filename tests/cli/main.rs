@@ -1,6 +1,7 @@
 //! The built plugin and examples, under each release of the real WasmEdge CLI.
 
 mod embedding;
+mod events;
 mod examples;
 mod host;
 mod installation;

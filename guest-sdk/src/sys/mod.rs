@@ -2,6 +2,7 @@
 
 pub mod image;
 pub mod model;
+pub mod stream;
 pub mod upstream;
 
 use crate::error::{Error, ErrorKind, Result};

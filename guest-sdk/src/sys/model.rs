@@ -114,13 +114,13 @@ unsafe extern "C" {
 }
 
 /// Calls a host function that ends in a place for one number.
-fn number(call: impl FnOnce(*mut u32) -> u32) -> Result<u32> {
+pub(super) fn number(call: impl FnOnce(*mut u32) -> u32) -> Result<u32> {
     let mut number = 0;
     check(call(&mut number)).map(|()| number)
 }
 
 /// The address and length of each text.
-fn spans(texts: &[impl AsRef<str>]) -> Vec<[usize; 2]> {
+pub(super) fn spans(texts: &[impl AsRef<str>]) -> Vec<[usize; 2]> {
     texts.iter().map(AsRef::as_ref).map(|text| [text.as_ptr() as usize, text.len()]).collect()
 }
 

@@ -10,6 +10,8 @@ pub enum ErrorKind {
     BadModel,
     /// The model needs an operator, type or option that is not implemented.
     Unsupported,
+    /// An option makes no sense, or a call came out of order.
+    InvalidArgument,
     UnknownTensor,
     WrongType,
     WrongSize,

@@ -177,7 +177,7 @@ impl Builder {
         self.add_boxed(Box::new(op), inputs, outputs)
     }
 
-    fn add_boxed(&mut self, op: Box<dyn Op>, inputs: &[Wire], outputs: usize) -> TVec<Wire> {
+    pub fn add_boxed(&mut self, op: Box<dyn Op>, inputs: &[Wire], outputs: usize) -> TVec<Wire> {
         let outputs: TVec<Wire> = (0..outputs).map(|_| self.graph.wire(None)).collect();
         self.graph.nodes.push(Node {
             origin: self.origin.clone(),

@@ -26,6 +26,7 @@ mod model;
 mod ops;
 mod plan;
 mod session;
+mod stream;
 mod tensor;
 
 pub use budget::{Budget, Reservation};
@@ -38,5 +39,6 @@ pub use info::{Backend, OperatorInfo, Quantization, Signature, TensorInfo};
 pub use metadata::Metadata;
 pub use model::Model;
 pub use session::{Session, SessionOptions, Statistics};
+pub use stream::{AudioFeatures, MOST_UNREAD_RESULTS, Stream, StreamMode, StreamOptions, StreamResult};
 pub use tensor::{DType, Element, Tensor};
 pub use wasmedge_tract_kernels::Cpu;

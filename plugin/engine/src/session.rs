@@ -36,11 +36,11 @@ pub struct Statistics {
 }
 
 pub struct Session {
-    config: Config,
+    pub(crate) config: Config,
     model: Arc<Model>,
-    cx: Context,
+    pub(crate) cx: Context,
     /// Sorted, so that the order of feeding does not make another plan.
-    feeds: Vec<(TensorId, Tensor)>,
+    pub(crate) feeds: Vec<(TensorId, Tensor)>,
     fetches: Vec<TensorId>,
     kept: Vec<TensorId>,
     results: Vec<(TensorId, Tensor)>,
@@ -80,6 +80,14 @@ impl Session {
             session.prepare(&inputs)?;
         }
         Ok(session)
+    }
+
+    /// A new session on the same model, threads and feeds.
+    pub(crate) fn fork(&self) -> Result<Self> {
+        let options = SessionOptions { threads: Some(self.cx.kernels.threads()), ..Default::default() };
+        let mut fork = Self::new(self.config, self.model.clone(), self.cx.arena.budget(), options)?;
+        fork.feeds.clone_from(&self.feeds);
+        Ok(fork)
     }
 
     pub fn model(&self) -> &Arc<Model> {

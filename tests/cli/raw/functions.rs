@@ -15,6 +15,8 @@ pub enum Object {
     /// Takes a picture.
     Colors,
     Upload,
+    /// Has a result ready.
+    Stream,
     OldGraph,
     OldLite,
     OldGraphTensor,
@@ -49,6 +51,7 @@ pub fn all() -> Vec<Function> {
     let mut add = |module, name, args: &[Arg]| all.push(Function { module, name, args: args.to_vec() });
     upstream_models(&mut add);
     own_models(&mut add);
+    streams(&mut add);
     images(&mut add);
     all
 }
@@ -140,6 +143,17 @@ fn own_models(add: Add) {
     add(TF, "tract_parse_labels", &[Span(b"0 cat\n1 dog".to_vec()), reply(), OUT]);
     add(TF, "tract_output_top_k", &[session(), text("y"), Number(2), reply(), OUT]);
     add(TF, "tract_output_arg_max", &[session(), text("y"), Number(3), Array(vec![0; 2], 1), reply(), OUT]);
+}
+
+fn streams(add: Add) {
+    let stream = || Handle(Object::Stream);
+    add(TF, "tract_stream_create", &[Handle(Object::Lite), Array(words(&[0, 1]), 2), OUT]);
+    add(TF, "tract_stream_describe", &[stream(), room(256), OUT]);
+    add(TF, "tract_stream_push", &[stream(), Span(floats(&[1.0, 2.0]))]);
+    add(TF, "tract_stream_next", &[stream(), room(256), OUT]);
+    for name in ["tract_stream_flush", "tract_stream_reset", "tract_stream_delete"] {
+        add(TF, name, &[stream()]);
+    }
 }
 
 #[rustfmt::skip]

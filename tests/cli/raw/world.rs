@@ -63,6 +63,8 @@ impl World {
         let [lite, started, colors] =
             [self.lite, self.lite, self.colors].map(|model| script.create(LITE, "create_session", &model));
         let upload = script.create(TF, "tract_upload_create", &[]);
+        let every_sample = I32(script.place(&words(&[0, 1])));
+        let stream = script.create(TF, "tract_stream_create", &[lite, every_sample, I32(2)]);
         let mut call = |module, name: &str, args: &[&[Value]]| script.call(module, name, &args.concat());
         call(TF, "append_input", &[&[graph], &x, &shape, &float32, &row]);
         call(TF, "append_output", &[&[graph], &y]);
@@ -72,6 +74,7 @@ impl World {
         call(LITE, "append_input", &[&[started], &x, &row]);
         call(LITE, "tract_start", &[&[started, I32(0), I32(0)]]);
         call(TF, "tract_upload_append", &[&[upload, I32(0), I32(0)], &self.lite]);
+        call(TF, "tract_stream_push", &[&[stream], &row]);
 
         let objects = vec![
             (Object::Graph, graph),
@@ -79,6 +82,7 @@ impl World {
             (Object::Started, started),
             (Object::Colors, colors),
             (Object::Upload, upload),
+            (Object::Stream, stream),
             (Object::OldGraph, old_graph[0]),
             (Object::OldLite, old_lite[0]),
             (Object::OldGraphTensor, old_graph_tensor),
@@ -99,6 +103,7 @@ impl World {
                 (LITE, "wasmedge_tensorflowlite_delete_session", Object::OldLite)
             }
             Object::Upload => (TF, "tract_upload_delete", object),
+            Object::Stream => (TF, "tract_stream_delete", object),
             _ => (TF, "tract_session_delete", object),
         };
         script.call(module, name, &[self.handle(owner)]);

@@ -20,4 +20,7 @@ mod manual {
 
     #[doc = include_str!("../../../docs/images.md")]
     struct Images;
+
+    #[doc = include_str!("../../../docs/streaming.md")]
+    struct Streaming;
 }

@@ -39,10 +39,10 @@ mod volumetric;
 mod window;
 
 pub(crate) use self::{
-    audio::*, binary::*, cast::*, concat::*, control::*, conv::*, detection::*, diagonal::*, gather::*, generate::*,
-    list::*, matmul::*, normalize::*, op::*, pad::*, permute::*, pool::*, quantize::*, recurrent::*, reduce::*,
-    resample::*, resize::*, scatter::*, search::*, shape::*, slice::*, spectral::*, suppression::*, unary::*,
-    unpool::*, variable::*, volumetric::*, window::*,
+    audio::*, axes::*, binary::*, cast::*, concat::*, control::*, conv::*, detection::*, diagonal::*, gather::*,
+    generate::*, list::*, matmul::*, normalize::*, op::*, pad::*, permute::*, pool::*, quantize::*, recurrent::*,
+    reduce::*, resample::*, resize::*, scatter::*, search::*, shape::*, slice::*, spectral::*, suppression::*,
+    unary::*, unpool::*, variable::*, volumetric::*, window::*,
 };
 pub(crate) use wasmedge_tract_kernels::{Order, Quantization as Affine};
 

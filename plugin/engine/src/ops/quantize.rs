@@ -35,16 +35,19 @@ pub(crate) struct Dequantize(pub Quantization);
 
 impl Op for Dequantize {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
-        let x = inputs.get(0)?;
-        if let (DType::U8 | DType::I8, Some(from)) = (x.dtype(), self.0.uniform()) {
-            let mut y = cx.arena.alloc(DType::F32, x.shape())?;
-            with_type!(x.dtype(), T in [u8, i8] => kernels::dequantize::<T>(&mut cx.kernels, x.as_slice()?, from, y.as_mut_slice()?)?);
-            return one(y);
-        }
-        one(with_type!(x.dtype(), T in [u8, i8, i16, i32, i64] => {
-            self.0.map(cx, x, |value: T, scale, zero| ((value.to_f64() - f64::from(zero)) * f64::from(scale)) as f32)?
-        }))
+        one(dequantize(cx, &self.0, inputs.get(0)?)?)
     }
+}
+
+pub(crate) fn dequantize(cx: &mut Context, from: &Quantization, x: &Tensor) -> Result<Tensor> {
+    if let (DType::U8 | DType::I8, Some(from)) = (x.dtype(), from.uniform()) {
+        let mut y = cx.arena.alloc(DType::F32, x.shape())?;
+        with_type!(x.dtype(), T in [u8, i8] => kernels::dequantize::<T>(&mut cx.kernels, x.as_slice()?, from, y.as_mut_slice()?)?);
+        return Ok(y);
+    }
+    with_type!(x.dtype(), T in [u8, i8, i16, i32, i64] => {
+        from.map(cx, x, |value: T, scale, zero| ((value.to_f64() - f64::from(zero)) * f64::from(scale)) as f32)
+    })
 }
 
 pub(crate) struct Quantize(pub Quantization, pub DType);

@@ -5,6 +5,7 @@ mod labels;
 mod load;
 mod outputs;
 mod run;
+mod stream;
 mod upload;
 mod values;
 
@@ -47,6 +48,13 @@ pub fn functions() -> Vec<Function> {
         function("tract_parse_labels", labels::parse),
         function("tract_output_top_k", outputs::top_k),
         function("tract_output_arg_max", outputs::arg_max),
+        function("tract_stream_create", stream::create),
+        function("tract_stream_delete", stream::delete),
+        function("tract_stream_describe", stream::describe),
+        function("tract_stream_push", stream::push),
+        function("tract_stream_next", stream::next),
+        function("tract_stream_flush", stream::flush),
+        function("tract_stream_reset", stream::reset),
     ]
 }
 

@@ -193,7 +193,7 @@ impl Conv {
         weights.shape().iter().enumerate().map(|(axis, &len)| if counts(axis) { len } else { 1 }).collect()
     }
 
-    fn filter(&self, weights: &Tensor, groups: usize) -> Result<Filter> {
+    pub fn filter(&self, weights: &Tensor, groups: usize) -> Result<Filter> {
         let ([outputs, height, width, inputs], groups) = match (self.layer, self.order) {
             (Layer::Dense { .. }, Order::Hwio) => (weights.dims().map(|[i, o]| [o, 1, 1, i])?, 1),
             (Layer::Dense { .. }, _) => (weights.dims().map(|[o, i]| [o, 1, 1, i])?, 1),
