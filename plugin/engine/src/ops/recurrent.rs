@@ -34,6 +34,8 @@ pub(crate) struct Recurrent {
 /// Where a fully quantised LSTM rounds. The arithmetic between those points is done in floats.
 #[derive(Clone, Copy)]
 pub(crate) struct Grids {
+    /// What each gate's sum saturates at, before any normalisation. It does so after each of its terms.
+    pub gate_limits: [f32; 4],
     pub cell: Affine,
     /// Before the projection.
     pub hidden: Affine,
@@ -113,24 +115,37 @@ impl Recurrent {
         self.activation.map_or(Ok(x.clone()), |function| unary(cx, function, &x))
     }
 
+    /// The input's share of the gates, within their limits.
+    fn saturated(&self, cx: &Context, gates: Tensor, cell: Option<&Tensor>) -> Result<Tensor> {
+        let Some((grids, cell)) = self.grids.zip(cell) else { return Ok(gates) };
+        let (units, width, mut gates) = (cell.depth()?.max(1), gates.depth()?.max(1), cx.arena.unshare(gates)?);
+        for row in gates.as_mut_slice()?.chunks_exact_mut(width) {
+            row.chunks_exact_mut(units).zip(grids.gate_limits).for_each(|(gate, limit)| clip(gate, limit));
+        }
+        Ok(gates)
+    }
+
     /// One gate of every item in the batch, before its activation.
     fn gate(&self, cx: &Context, inputs: &Inputs, sums: &Tensor, cell: &Tensor, which: usize) -> Result<Tensor> {
         let [_, units] = cell.dims()?;
         let gate = Layout::dense(sums.shape()).narrow(1, which * units, units, 1).read(&cx.arena, sums)?;
         let row = |at: usize| inputs.optional(at).map(|rows| rows.part(which * units, &[units])).transpose();
         let (peepholes, norms) = (row(PEEPHOLES)?, row(NORMS)?.zip(row(BIASES)?));
-        if peepholes.is_none() && norms.is_none() {
+        let limit = self.grids.map_or(0.0, |grids| grids.gate_limits[which]);
+        if peepholes.is_none() && norms.is_none() && self.grids.is_none() {
             return Ok(gate);
         }
         let mut gate = cx.arena.unshare(gate)?;
         for (gate, cell) in
             gate.as_mut_slice::<f32>()?.chunks_exact_mut(units).zip(cell.as_slice::<f32>()?.chunks_exact(units))
         {
+            clip(gate, limit);
             if let Some(peepholes) = &peepholes {
                 gate.iter_mut()
                     .zip(cell)
                     .zip(peepholes.as_slice::<f32>()?)
                     .for_each(|((x, cell), weight)| *x += cell * weight);
+                clip(gate, limit);
             }
             if let Some((norms, biases)) = &norms {
                 normalize(gate, norms.as_slice()?, biases.as_slice()?);
@@ -181,6 +196,7 @@ impl Op for Recurrent {
             _ if self.time_major => gates.clone(),
             _ => gates.dims::<3>().and_then(|_| transpose(cx, gates, &[1, 0, 2]))?,
         };
+        let sequence = self.saturated(cx, sequence, cell.as_ref())?;
         let [steps, ..] = sequence.dims::<3>()?;
         let _list = cx.arena.reserve(3 * steps * size_of::<Tensor>())?;
         let mut outputs = Vec::with_capacity(steps);

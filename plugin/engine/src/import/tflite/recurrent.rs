@@ -98,7 +98,14 @@ fn lstm(op: &mut Operator, mut cell: Recurrent, at: LstmInputs, asymmetric: bool
         );
         let hidden = op.scope.spec(intermediates.get(4))?.affine().filter(|_| op.has(first + 15)).unwrap_or(output);
         let state = op.spec(at.state + 1)?.affine().ok_or_else(|| error!("its cell state has no scale"))?;
-        cell.grids = Some(Grids { cell: state, hidden, output });
+        // The sums are 16-bit, with 12 bits of fraction unless layer normalisation gives them a scale.
+        let mut gate_limits = [8.0; 4];
+        if at.norms.is_some_and(|norms| op.has(norms + 1)) {
+            for (limit, gate) in gate_limits.iter_mut().zip(gates(0)) {
+                *limit = op.scope.spec(intermediates.get(gate))?.affine().map_or(0.0, |sum| sum.scale * 32768.0);
+            }
+        }
+        cell.grids = Some(Grids { gate_limits, cell: state, hidden, output });
     }
     let norms = at.norms.map_or(Ok(Wire::ABSENT), |norms| op.stacked(&gates(norms)))?;
     let biases = op.stacked(&gates(first + 11))?;
