@@ -7,6 +7,7 @@ use super::cast::{as_pairs, cast, complex, complex_part};
 use super::pad::pad;
 use super::prelude::*;
 use super::tract;
+use super::unary::Unary;
 
 /// `(real, imaginary)`
 pub(crate) struct MakeComplex;
@@ -42,6 +43,19 @@ impl ComplexPart {
         };
         cx.arena.collect(x.shape(), pairs.as_slice()?.as_chunks().0.iter().map(part))
     }
+}
+
+/// The functions of one complex number that signal processing needs.
+pub(super) fn complex_unary(cx: &Context, op: Unary, x: &Tensor) -> Result<Tensor> {
+    let function: fn([f32; 2]) -> [f32; 2] = match op {
+        Unary::Exp => |[real, angle]| [angle.cos(), angle.sin()].map(|part| real.exp() * part),
+        Unary::Neg => |[real, imaginary]| [-real, -imaginary],
+        Unary::Square => |[real, imaginary]| [real * real - imaginary * imaginary, 2.0 * real * imaginary],
+        _ => bail!(Unsupported, "{op:?} is not supported on complex tensors"),
+    };
+    let mut pairs = cx.arena.unshare(as_pairs(cx, x)?)?;
+    pairs.as_mut_slice()?.as_chunks_mut().0.iter_mut().for_each(|pair| *pair = function(*pair));
+    pairs.reinterpret(&cx.arena, 0, DType::Complex64, x.shape())
 }
 
 /// Sums, differences, products and quotients of complex tensors, from those of their parts.

@@ -5,6 +5,7 @@ use tract_core::ops::{logic, math};
 
 use super::cast::{cast, map};
 use super::prelude::*;
+use super::spectral::complex_unary;
 use super::tract;
 
 /// The least and the greatest value that pass.
@@ -192,6 +193,7 @@ pub(crate) fn unary(cx: &mut Context, op: Unary, x: &Tensor) -> Result<Tensor> {
     }
     match op.tract() {
         Some(theirs) if dtype.is_float() || matches!(op, Unary::Not | Unary::Invert) => tract::run(cx, &theirs, &[x]),
+        _ if dtype == DType::Complex64 => complex_unary(cx, op, x),
         _ if dtype.is_integer() => op.of_integers(cx, x),
         _ => {
             ensure!(dtype.is_float(), Unsupported, "{op:?} is not supported on {dtype}");

@@ -116,7 +116,9 @@ pub(super) fn dtype(node: &NodeDef, output: usize) -> Option<DType> {
         ("LogicalAnd" | "LogicalOr" | "LogicalNot" | "All" | "Any" | "IsNan" | "IsInf" | "IsFinite", 0) => {
             Some(DType::Bool)
         }
-        ("ResizeBilinear" | "ResizeBicubic" | "ResizeArea" | "CropAndResize", 0) => Some(DType::F32),
+        ("ResizeBilinear" | "ResizeBicubic" | "ResizeArea" | "ScaleAndTranslate" | "CropAndResize", 0) => {
+            Some(DType::F32)
+        }
         ("Real" | "Imag" | "ComplexAbs" | "Angle", 0) => or("Tout", DType::F32),
         ("Complex", 0) => or("Tout", DType::Complex64),
         ("Split" | "SplitV" | "Unpack" | "Switch", _) => of("T"),

@@ -209,6 +209,10 @@ pub(super) fn resample(op: &mut Operator, filter: ResampleFilter) -> Wires {
     op.direct(Resample { filter, align_corners, half_pixel_centers })
 }
 
+pub(super) fn scale_and_shift(op: &mut Operator) -> Wires {
+    op.direct(ScaleAndShift::new(op.node.text("kernel_type", "lanczos3"), op.node.flag("antialias", true))?)
+}
+
 pub(super) fn crop_and_resize(op: &mut Operator) -> Wires {
     op.direct(CropAndResize {
         nearest: op.node.text("method", "bilinear") == "nearest",

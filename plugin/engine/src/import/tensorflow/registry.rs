@@ -60,6 +60,7 @@ const OPERATORS: &[(&str, Backend, Import)] = &[
     ("MaxPool3D", Own, Compute(|op| layers::pool_3d(op, false))),
     ("MaxPoolV2", Own, Compute(|op| layers::pool(op, false))),
     ("MaxPoolWithArgmax", Own, Compute(layers::pool_with_argmax)),
+    ("ScaleAndTranslate", Own, Compute(layers::scale_and_shift)),
     ("Softmax", Own, Compute(|op| op.direct(Softmax { beta: 1.0 }))),
 
     // Images and boxes
