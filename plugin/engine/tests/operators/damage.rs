@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use wasmedge_tract_engine::{self as engine, Budget, Config, Engine, Limits};
@@ -11,6 +11,8 @@ use crate::archive::{self, Archive, Case};
 use crate::replay;
 
 const MEMORY: usize = 16 << 20;
+/// For the whole process, with its code, the fixtures and the other tests.
+const MOST_RESIDENT: usize = 256 << 20;
 const RUN_TIME: Duration = Duration::from_millis(20);
 /// Far above the limit on a run, so that a busy machine does not pass for a hang.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -70,6 +72,12 @@ impl Vandal {
     }
 }
 
+fn peak_resident_bytes() -> Result<usize> {
+    let status = std::fs::read_to_string("/proc/self/status")?;
+    let kilobytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+    Ok(kilobytes.context("the kernel reports no VmHWM")?.trim().parse::<usize>()? << 10)
+}
+
 /// `$ROUNDS` sets how often each case is damaged.
 #[test]
 fn damaged_models_and_inputs_fail_cleanly() -> Result<()> {
@@ -98,5 +106,7 @@ fn damaged_models_and_inputs_fail_cleanly() -> Result<()> {
         }
     }
     ensure!(faults == 0, "{faults} cases can be made to fail badly");
+    let peak = peak_resident_bytes()?;
+    ensure!(peak < MOST_RESIDENT, "the process grew to {peak} bytes, so some memory escapes the budget");
     Ok(())
 }

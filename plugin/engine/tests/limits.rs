@@ -1,0 +1,211 @@
+//! Small graphs that ask for endless time, memory, stack or nodes, and large ones that must still run.
+
+use std::thread;
+use std::time::Duration;
+
+use prost::Message;
+use tract_tensorflow::tfpb::tensorflow::attr_value::Value;
+use tract_tensorflow::tfpb::tensorflow::op_def::ArgDef;
+use tract_tensorflow::tfpb::tensorflow::tensor_shape_proto::Dim;
+use tract_tensorflow::tfpb::tensorflow::*;
+use wasmedge_tract_engine::{
+    Budget, Config, DType, Engine, ErrorKind, Format, Limits, Result, Session, SessionOptions,
+};
+
+const INT32: i32 = DataType::DtInt32 as i32;
+const MEMORY: usize = 16 << 20;
+const MUCH_MEMORY: usize = 1 << 30;
+
+fn node(name: &str, op: &str, inputs: &[&str]) -> NodeDef {
+    let input = inputs.iter().map(|&input| input.into()).collect();
+    NodeDef { name: name.into(), op: op.into(), input, ..NodeDef::default() }
+}
+
+fn with(mut node: NodeDef, attribute: &str, value: Value) -> NodeDef {
+    node.attr.insert(attribute.into(), AttrValue { value: Some(value) });
+    node
+}
+
+/// The last of the values repeats.
+fn constant(name: &str, shape: &[i64], values: &[i32]) -> NodeDef {
+    let dim = shape.iter().map(|&size| Dim { size, ..Dim::default() }).collect();
+    let tensor_shape = Some(TensorShapeProto { dim, unknown_rank: false });
+    let tensor = TensorProto { dtype: INT32, tensor_shape, int_val: values.into(), ..TensorProto::default() };
+    with(with(node(name, "Const", &[]), "dtype", Value::Type(INT32)), "value", Value::Tensor(tensor))
+}
+
+/// A function from `x` to the output of its node `y`.
+fn function(name: &str, nodes: Vec<NodeDef>) -> FunctionDef {
+    let argument = |name: &str| vec![ArgDef { name: name.into(), r#type: INT32, ..ArgDef::default() }];
+    let signature =
+        OpDef { name: name.into(), input_arg: argument("x"), output_arg: argument("out"), ..OpDef::default() };
+    let ret = [("out".into(), "y:out:0".into())].into();
+    FunctionDef { signature: Some(signature), node_def: nodes, ret, ..FunctionDef::default() }
+}
+
+/// `f0` calls `f1`, and so on, `calls` times at each level. The last one negates.
+fn call_tree(levels: usize, calls: usize) -> Vec<FunctionDef> {
+    let level = |level: usize| {
+        let callee = format!("f{}", level + 1);
+        let nodes = match calls {
+            1 => vec![node("y", &callee, &["x"])],
+            _ => vec![node("first", &callee, &["x"]), node("y", &callee, &["first:out:0"])],
+        };
+        function(&format!("f{level}"), nodes)
+    };
+    (0..levels).map(level).chain([function(&format!("f{levels}"), vec![node("y", "Neg", &["x"])])]).collect()
+}
+
+/// A session on a graph from the `int32` placeholder `x` to `y`.
+fn open(mut nodes: Vec<NodeDef>, function: Vec<FunctionDef>, limits: Limits, memory: usize) -> Result<Session> {
+    nodes.push(with(node("x", "Placeholder", &[]), "dtype", Value::Type(INT32)));
+    let library = Some(FunctionDefLibrary { function, ..FunctionDefLibrary::default() });
+    let file = GraphDef { node: nodes, library, ..GraphDef::default() }.encode_to_vec();
+    let (engine, budget) = (Engine::new(Config { limits, ..Config::default() }), Budget::new(memory));
+    let mut session =
+        engine.session(&engine.load(&file, Format::GraphDef, &budget)?, &budget, SessionOptions::default())?;
+    session.fetch("y")?;
+    Ok(session)
+}
+
+fn run(session: &mut Session, x: i32) -> Result<Vec<i32>> {
+    session.feed("x", DType::I32, &[], &x.to_le_bytes())?;
+    session.run()?;
+    Ok(session.output("y")?.as_slice()?.into())
+}
+
+#[track_caller]
+fn assert_limit(outcome: Result<Vec<i32>>, word: &str) {
+    let error = outcome.map(|values| values.len()).unwrap_err();
+    assert!(error.kind() == ErrorKind::Limit && error.to_string().contains(word), "{error:?}");
+}
+
+/// Hosts often call from threads with little stack.
+fn on_a_small_stack(work: impl FnOnce() + Send + 'static) {
+    thread::Builder::new().stack_size(512 << 10).spawn(work).unwrap().join().unwrap();
+}
+
+/// Counts down from the node `start` in twos until it meets zero, which an odd number never does.
+fn countdown(start: &str) -> Vec<NodeDef> {
+    let enter = |name: &str, input: &str| with(node(name, "Enter", &[input]), "frame_name", Value::S(b"loop".into()));
+    vec![
+        constant("one", &[], &[1]),
+        constant("two", &[], &[2]),
+        constant("zero", &[], &[0]),
+        enter("enter", start),
+        enter("step", "two"),
+        enter("end", "zero"),
+        node("merge", "Merge", &["enter", "next"]),
+        node("more", "NotEqual", &["merge", "end"]),
+        node("condition", "LoopCond", &["more"]),
+        node("switch", "Switch", &["merge", "condition"]),
+        node("less", "Sub", &["switch:1", "step"]),
+        node("next", "NextIteration", &["less"]),
+        node("y", "Exit", &["switch"]),
+    ]
+}
+
+#[test]
+fn an_endless_loop_stops_at_the_deadline_and_the_session_lives_on() {
+    let limits = Limits { run_time: Duration::from_millis(500), ..Limits::default() };
+    let mut session = open(countdown("x"), vec![], limits, MEMORY).unwrap();
+    assert_limit(run(&mut session, 1), "time");
+    assert_eq!(run(&mut session, 6).unwrap(), [0]);
+    assert_limit(run(&mut open(countdown("one"), vec![], limits, MEMORY).unwrap(), 0), "time");
+}
+
+#[test]
+fn a_huge_tensor_is_refused_whether_declared_folded_or_computed() {
+    const HUGE: i32 = 1 << 30;
+    let rows = [
+        constant("y", &[HUGE.into(), 64], &[7]),
+        node("y", "Fill", &["sizes", "one"]),
+        node("y", "Fill", &["sizes", "x"]),
+        node("y", "Tile", &["matrix", "sizes"]),
+        node("y", "BroadcastTo", &["x", "sizes"]),
+        node("y", "Pad", &["matrix", "margins"]),
+        node("y", "Range", &["one", "huge", "one"]),
+        node("y", "OneHot", &["x", "huge", "one", "one"]),
+        node("y", "UnsortedSegmentSum", &["matrix", "matrix", "huge"]),
+        node("y", "BitwiseXor", &["row", "column"]),
+        node("y", "MatMul", &["column", "row"]),
+        node("y", "TensorListLength", &["list"]),
+    ];
+    for result in rows {
+        let nodes = vec![
+            constant("one", &[], &[1]),
+            constant("huge", &[], &[HUGE]),
+            constant("sizes", &[2], &[HUGE, 64]),
+            constant("margins", &[2, 2], &[0, HUGE, 0]),
+            constant("matrix", &[1, 1], &[0]),
+            constant("row", &[1, 100_000], &[1]),
+            constant("column", &[100_000, 1], &[1]),
+            with(node("list", "TensorListReserve", &["sizes", "huge"]), "element_dtype", Value::Type(INT32)),
+            result,
+        ];
+        assert_limit(
+            open(nodes, vec![], Limits::default(), MEMORY).and_then(|mut session| run(&mut session, 1)),
+            "memory",
+        );
+    }
+}
+
+#[test]
+fn a_run_that_passes_the_memory_limit_leaves_room_for_the_next() {
+    let nodes =
+        vec![constant("zero", &[], &[0]), constant("one", &[], &[1]), node("y", "Range", &["zero", "x", "one"])];
+    let mut session = open(nodes, vec![], Limits::default(), MEMORY).unwrap();
+    assert_limit(run(&mut session, i32::MAX), "memory");
+    assert_eq!(run(&mut session, 3).unwrap(), [0, 1, 2]);
+}
+
+#[test]
+fn calls_nest_up_to_the_limit_and_no_further() {
+    on_a_small_stack(|| {
+        let limits = Limits::default();
+        let call = |functions| run(&mut open(vec![node("y", "f0", &["x"])], functions, limits, MEMORY)?, 5);
+        assert_eq!(call(call_tree(limits.nesting - 1, 1)).unwrap(), [-5]);
+        assert_limit(call(call_tree(limits.nesting, 1)), "nesting");
+        assert_limit(call(vec![function("f0", vec![node("y", "f0", &["x"])])]), "nesting");
+    });
+}
+
+#[test]
+fn functions_that_expand_to_a_billion_nodes_meet_the_node_limit() {
+    let limits = Limits { graph_nodes: 20_000, ..Limits::default() };
+    let mut session = open(vec![node("y", "f0", &["x"])], call_tree(30, 2), limits, MUCH_MEMORY).unwrap();
+    assert_limit(run(&mut session, 5), "20000 nodes");
+}
+
+#[test]
+fn a_file_above_the_size_limit_is_refused() {
+    let limits = Limits { model_bytes: 20, ..Limits::default() };
+    assert_limit(open(vec![node("y", "Neg", &["x"])], vec![], limits, MEMORY).map(|_| vec![]), "model bytes");
+}
+
+#[test]
+fn messages_nested_without_end_do_not_exhaust_the_stack() {
+    let wrap = |inner: Vec<u8>, field: u8| {
+        let mut outer = vec![field << 3 | 2];
+        prost::encoding::encode_varint(inner.len() as u64, &mut outer);
+        [outer, inner].concat()
+    };
+    // An attribute's value can be a function, with attributes of its own.
+    let value = (0..2000).fold(Vec::new(), |value, _| [2, 2, 10].into_iter().fold(value, wrap));
+    let file = [2, 5, 1].into_iter().fold(value, wrap);
+    on_a_small_stack(move || {
+        let outcome = Engine::new(Config::default()).load(&file, Format::GraphDef, &Budget::new(MEMORY));
+        assert_eq!(outcome.err().map(|error| error.kind()), Some(ErrorKind::BadModel));
+    });
+}
+
+#[test]
+fn a_chain_of_a_hundred_thousand_nodes_runs() {
+    const LINKS: i32 = 100_000;
+    on_a_small_stack(|| {
+        let name = |link: i32| if link == 0 { "x".into() } else { format!("n{link}") };
+        let mut nodes: Vec<_> = (1..=LINKS).map(|link| node(&name(link), "AddV2", &[&name(link - 1), "one"])).collect();
+        nodes.extend([constant("one", &[], &[1]), node("y", "Identity", &[&name(LINKS)])]);
+        assert_eq!(run(&mut open(nodes, vec![], Limits::default(), MUCH_MEMORY).unwrap(), 5).unwrap(), [LINKS + 5]);
+    });
+}
