@@ -43,6 +43,8 @@ def take_turns(path: Path) -> list[float]:
 
 def main() -> None:
     cv2.setNumThreads(1)
+    # Once it has freed a large block, glibc reuses memory for the peers' images, which spares them page faults.
+    np.empty(30 << 20, np.uint8)
     print("| File | Bilinear, ms | OpenCV, ms | Speed-up | Antialiased, ms | Faster peer, ms | Speed-up |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     speedups = []
