@@ -21,6 +21,17 @@ mod wasmedge;
 
 use function::Module;
 
+/// The host functions without WasmEdge, for `fuzz/`.
+#[cfg(fuzzing)]
+pub mod fuzzing {
+    pub use crate::function::{Function, ValueType};
+    pub use crate::vm::Vm;
+
+    pub fn functions() -> Vec<Function> {
+        crate::MODULES.iter().flat_map(|module| (module.functions)()).collect()
+    }
+}
+
 /// The import modules. Each is offered to WasmEdge as a plugin of its own.
 const MODULES: [Module; 4] = [
     Module {

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::process::{cargo, progress, run};
 use crate::wasmedge::WasmEdge;
-use crate::{build, guest, paths, python, server};
+use crate::{build, fuzz, guest, paths, python, server};
 
 /// Runs the host's tests, then the guests' under each WasmEdge. `filter` picks tests by name.
 pub fn test(filter: Option<&str>) -> Result<()> {
@@ -37,9 +37,14 @@ pub fn lint() -> Result<()> {
             .args(tool))?;
     }
     progress("Checking the Rust code");
-    for workspace in
-        [paths::root(), &guest::workspace(), &cli_tests(), &server::workspace(), &paths::root().join("template")]
-    {
+    for workspace in [
+        paths::root(),
+        &guest::workspace(),
+        &cli_tests(),
+        &fuzz::workspace(),
+        &server::workspace(),
+        &paths::root().join("template"),
+    ] {
         run(cargo().current_dir(workspace).args(["fmt", "--all", "--check"]))?;
     }
     let everything = ["--workspace", "--all-targets", "--", "-Dwarnings"];

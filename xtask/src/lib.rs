@@ -11,6 +11,7 @@ pub mod dist;
 pub mod diverge;
 pub mod doctor;
 pub mod elf;
+pub mod fuzz;
 pub mod guest;
 pub mod install;
 pub mod paths;

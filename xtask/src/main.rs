@@ -8,7 +8,9 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail, ensure};
 use xtask::wasmedge::WasmEdge;
-use xtask::{aarch64, build, check, demo, dist, diverge, doctor, guest, install, paths, python, server, template};
+use xtask::{
+    aarch64, build, check, demo, dist, diverge, doctor, fuzz, guest, install, paths, python, server, template,
+};
 
 const USAGE: &str = "\
 Usage: cargo xtask COMMAND
@@ -27,6 +29,7 @@ Usage: cargo xtask COMMAND
   guest SUBCOMMAND ARGS...      Run cargo on the guests' workspace, for wasm32-wasip1
   aarch64 [test|clippy]         Test (under QEMU) or lint the kernels as built for aarch64
   diverge MODEL [INPUT.npy...]  Find the first layer of a .tflite model at which the engine and LiteRT disagree
+  fuzz TARGET [ARGS...]         Fuzz tflite, graphdef, checkpoint, image or calls, seeded from the fixtures
   python REQUIREMENTS ARGS...   Run Python in a cached environment that holds the packages of a requirements file
 
 WASMEDGE_SUITE=trixie or sid picks that Debian suite's WasmEdge in place of the installed one.
@@ -84,6 +87,7 @@ fn dispatch(args: &[OsString]) -> Result<()> {
         ["aarch64"] | ["aarch64", "test"] => aarch64::test(),
         ["aarch64", "clippy"] => aarch64::clippy(),
         ["diverge", ..] => become_process(diverge::command()?.args(&args[1..])),
+        ["fuzz", target, ..] => become_process(fuzz::command(target)?.args(&args[2..])),
         ["python", _, ..] => become_process(python::with(Path::new(&args[1]))?.args(&args[2..])),
         _ => bail!("unknown command `{}`\n\n{USAGE}", words.join(" ")),
     }

@@ -102,7 +102,8 @@ impl<'a> Checkpoint<'a> {
         let shard = self.files.get(&name).ok_or_else(|| error!("the file {name} is missing"))?;
         let bytes = shard.get(entry.offset as usize..).and_then(|rest| rest.get(..entry.size as usize));
         let bytes = bytes.ok_or_else(|| error!("{name} is truncated: it has only {} bytes", shard.len()))?;
-        ensure!(sorted_table::checksum(bytes) == entry.checksum, "its checksum does not match: {name} is corrupt");
+        let is_intact = sorted_table::has_checksum(bytes, &entry.checksum.to_le_bytes());
+        ensure!(is_intact, "its checksum does not match: {name} is corrupt");
         arena.copy(dtype, &constants::shape(entry.shape.as_ref())?, bytes)
     }
 }

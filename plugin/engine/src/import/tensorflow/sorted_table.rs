@@ -13,9 +13,9 @@ use crate::error::{Error, Result, ensure, error};
 const FOOTER_BYTES: usize = 48;
 const MAGIC: u64 = 0xdb47_7524_8b80_fb57;
 
-/// CRC-32C, scrambled as TensorFlow stores it.
-pub(super) fn checksum(bytes: &[u8]) -> u32 {
-    crc32c::crc32c(bytes).rotate_right(15).wrapping_add(0xa282_ead8)
+/// CRC-32C, scrambled as TensorFlow stores it. An attacker can forge one, so a fuzzer gets past it too.
+pub(super) fn has_checksum(bytes: &[u8], stored: &[u8]) -> bool {
+    cfg!(fuzzing) || stored == crc32c::crc32c(bytes).rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes()
 }
 
 fn corrupt() -> Error {
@@ -48,7 +48,7 @@ fn block<'a>(mut file: &'a [u8], mut pointer: &[u8], memory: &mut Reservation) -
     let (offset, len) = (number(&mut pointer)?, number(&mut pointer)?);
     take(&mut file, offset)?;
     let checked = take(&mut file, len.saturating_add(1))?;
-    ensure!(take(&mut file, 4)? == checksum(checked).to_le_bytes(), BadModel, "a block's checksum does not match");
+    ensure!(has_checksum(checked, take(&mut file, 4)?), BadModel, "a block's checksum does not match");
     ensure!(checked[len] == 0, Unsupported, "it is compressed");
     // Charged for, so that an index which points to one block again and again runs into the budget.
     memory.grow(len)?;
