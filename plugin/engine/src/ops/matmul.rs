@@ -73,6 +73,10 @@ impl MatMul {
             kernels::MatMul { batch, rows, depth, columns, transpose_a, transpose_b },
             cx.arena.alloc(DType::F32, &shape)?,
         );
+        // Each thread copies up to 16 columns and 6 rows, which matters only where those are very long.
+        let _working = (depth > 1 << 14)
+            .then(|| cx.arena.reserve(22 * size_of::<f32>() * depth * cx.kernels.threads()))
+            .transpose()?;
         kernels::matmul(&mut cx.kernels, &sizes, a.as_slice()?, b.as_slice()?, y.as_mut_slice()?)?;
         Ok(y)
     }

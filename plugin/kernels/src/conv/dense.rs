@@ -7,7 +7,7 @@
 use super::panels::{Panels, Run, Step, Supply};
 use super::sink::{Row, Sink};
 use super::source::Source;
-use super::tile::{FloatProduct, IntegerProduct, SPARE_ROWS, Tiles, WideningProduct};
+use super::tile::{FloatProduct, IntegerProduct, SPARE_ROWS, Tiles, UNEVEN_ROWS, WideningProduct};
 use super::window::{Span, stage};
 use crate::buffer::Buffer;
 use crate::context::Scratch;
@@ -96,10 +96,10 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
         let spread = vertical.stride.min(vertical.taps) * horizontal.stride.min(horizontal.taps);
         let input_bytes = spread.saturating_mul(self.channels * if S::INTEGER { 2 } else { 4 }).max(1);
         let mut pixels = match panels.steps * panel_count * size_of::<Step>() {
-            ..=16_384 if !S::INTEGER => 16_384 / input_bytes.saturating_add(panel_count * size_of::<Step>()),
+            ..=16_384 if !S::INTEGER => 24_576 / input_bytes.saturating_add(panel_count * size_of::<Step>()),
             _ => 160_000 / input_bytes,
         };
-        pixels = pixels.clamp(24, 264).min((MAX_TASK_CYCLES / panels.steps.max(1)).max(1));
+        pixels = pixels.clamp(24, 264).min((MAX_TASK_CYCLES / (panels.steps * panels.groups).max(1)).max(1));
         let area = height.saturating_mul(width);
         let cycles = (self.batch * area).saturating_mul(pixel_cycles);
         // Sharing out pixels leaves them where the next layer wants them. Sharing out channels spares each thread half
@@ -132,10 +132,14 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
             Span::new(axis, index * len..((index + 1) * len).min(axis.output))
         });
         let layout = self.operands(isa, image, &spans, &mut scratch.window)?;
-        let rows = self.rows::<I>(image, &spans, &layout, &mut scratch.rows)?;
+
         let (panels, pairs) = (self.panels, self.pairs_per_group());
         let share = pairs * panels.groups * share / cuts.shares..pairs * panels.groups * (share + 1) / cuts.shares;
         let segments = self.segments(&layout, &mut scratch.segments)?;
+        let plain_rows = !(K::SCALES_ROWS || S::INTEGER && I::DOTS_BYTES);
+        let even = plain_rows && segments.len() == 1 && spans[0].outputs.len() == 1;
+        let rows = self.rows::<I>(image, &spans, &layout, even && !panels.is_thin(), &mut scratch.rows)?;
+        let spacing = even.then_some([layout.outputs[1], self.placement.steps[2]]);
         for group in share.start / pairs..share.end.div_ceil(pairs) {
             let (first, end) = (share.start.saturating_sub(group * pairs), share.end - group * pairs);
             let operands = layout.start.wrapping_add(group * panels.view.inputs * S::operand_size::<I>());
@@ -147,6 +151,7 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
                 operands,
                 panel_sums: &[],
                 rows,
+                spacing,
                 segments,
                 steps_per_segment: panels.steps_per_segment,
                 panels: &[],
@@ -179,21 +184,28 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
         Ok(Layout::new(window.as_ptr().cast(), [spans[0].steps(), spans[1].steps()], spans[1].len, pixel))
     }
 
+    /// With `ends_only`, rows that evenly spaced tiles never read are left as they were.
     #[inline(always)]
     fn rows<'b, I: Isa>(
         &self,
         image: usize,
         spans: &[Span; 2],
         layout: &Layout,
+        ends_only: bool,
         rows: &'b mut Buffer,
     ) -> Result<&'b mut [Row]> {
         let (Placement { origin, steps }, [ys, xs]) = (self.placement, [&spans[0].outputs, &spans[1].outputs]);
         let rows = rows.take::<Row>(ys.len() * xs.len() + SPARE_ROWS)?;
         let (pixels, spare) = rows.split_at_mut(ys.len() * xs.len());
+        let (skipped, source_step) =
+            (if ends_only { xs.len().saturating_sub(UNEVEN_ROWS) } else { 0 }, layout.outputs[1]);
         for (y, line) in pixels.chunks_exact_mut(xs.len()).enumerate() {
-            let target = origin + image * steps[0] + (ys.start + y) * steps[1] + xs.start * steps[2];
-            for (x, row) in line.iter_mut().enumerate() {
-                (row.source, row.target) = (y * layout.outputs[0] + x * layout.outputs[1], target + x * steps[2]);
+            line[0].target = origin + image * steps[0] + (ys.start + y) * steps[1] + xs.start * steps[2];
+            let (mut source, mut target) =
+                (y * layout.outputs[0] + skipped * source_step, line[0].target + skipped * steps[2]);
+            for (x, row) in line.iter_mut().enumerate().skip(skipped) {
+                (row.source, row.target) = (source, target);
+                (source, target) = (source.wrapping_add(source_step), target.wrapping_add(steps[2]));
                 if K::SCALES_ROWS || S::INTEGER && I::DOTS_BYTES {
                     // Only a batch that was taken as one long row changes its quantisation along the way.
                     let along = if self.axes[1].is_identity() { xs.start + x } else { 0 };

@@ -12,7 +12,7 @@ use crate::context::TASK_CYCLES;
 use crate::element::Lanes;
 use crate::error::volume;
 use crate::geometry::Axis;
-use crate::isa::{Isa, LANES, enter, with_isa};
+use crate::isa::{Isa, LANES, enter, inlined, opaque, with_isa};
 use crate::{Context, Result, Weights};
 use std::ops::Range;
 
@@ -127,38 +127,35 @@ impl<S: Source, K: Sink> Depthwise<'_, S, K> {
         }
     }
 
-    /// The places of `count` outputs, `step` apart from `x` on, within a line. Spare rows repeat the last.
-    #[inline(always)]
-    fn rows<const X: usize>(&self, image: usize, x: usize, step: usize, count: usize) -> [Row; X] {
-        let scale = if K::SCALES_ROWS { self.source.scale(image) } else { 1.0 };
-        std::array::from_fn(|index| Row::new((x + index.min(count - 1) * step) * self.taps.outputs, scale))
-    }
-
     /// Outputs that are one dilation apart share inputs, so each such family is taken in strips.
     fn slide<I: Isa, const TAPS: usize, const STRIDE: usize>(&self, isa: I, band: &Band) {
         let axis @ Axis { output, dilation, .. } = self.axes[1];
         for first in 0..dilation.min(output) {
-            let (mut x, mut left) = (first, (output - first).div_ceil(dilation));
-            while left > 0 {
-                let (count, columns) = (left.min(8), 7 * STRIDE + TAPS);
-                let inside = axis.inside(axis.source(x, 0), dilation, columns);
+            let (len, mut done) = ((output - first).div_ceil(dilation), 0);
+            while done < len {
+                // A last strip that steps back to be whole meets less padding.
+                let start = if len - done > 4 { done.min(len.saturating_sub(8)) } else { done };
+                let (x, count) = (first + start * dilation, (len - start).min(8));
+                let inside = axis.inside(axis.source(x, 0), dilation, 7 * STRIDE + TAPS);
                 let inside = (1u32 << inside.end) - (1 << inside.start);
+                let middle = const { (1u32 << (7 * STRIDE + TAPS - TAPS / 2)) - (1 << (TAPS / 2)) };
                 if count <= 4 {
-                    enter!(isa, self.strip::<I, TAPS, STRIDE, 4>(isa, band, x, count, inside));
-                } else if inside.count_ones() as usize == columns {
-                    enter!(isa, self.strip::<I, TAPS, STRIDE, 8>(isa, band, x, count, u32::MAX));
+                    enter!(isa, self.strip::<I, TAPS, STRIDE, 4, false>(isa, band, x, count, inside));
+                } else if count == 8 && inside & middle == middle {
+                    enter!(isa, self.strip::<I, TAPS, STRIDE, 8, true>(isa, band, x, 8, inside));
                 } else {
-                    enter!(isa, self.strip::<I, TAPS, STRIDE, 8>(isa, band, x, count, inside));
+                    enter!(isa, self.strip::<I, TAPS, STRIDE, 8, false>(isa, band, x, count, inside));
                 }
-                (x, left) = (x + count * dilation, left - count);
+                done = start + count;
             }
         }
     }
 
     /// Each input is loaded once for a row of the filter, and added to every one of `X` outputs that it belongs to.
-    /// `inside` has a bit for each of the strip's input columns that is not padding.
+    /// `inside` has a bit for each of the strip's input columns that is not padding. A `WHOLE` strip has `X`
+    /// outputs, and padding only within half a filter of its ends.
     #[inline(always)]
-    fn strip<I: Isa, const TAPS: usize, const STRIDE: usize, const X: usize>(
+    fn strip<I: Isa, const TAPS: usize, const STRIDE: usize, const X: usize, const WHOLE: bool>(
         &self,
         isa: I,
         band: &Band,
@@ -167,41 +164,59 @@ impl<S: Source, K: Sink> Depthwise<'_, S, K> {
         inside: u32,
     ) {
         let ([vertical, horizontal], channels, sink) = (&self.axes, self.taps.inputs, self.sink);
-        let (reader, rows) =
-            (self.source.reader(band.image), self.rows::<X>(band.image, x, horizontal.dilation, count));
+        let (reader, scale) =
+            (self.source.reader(band.image), if K::SCALES_ROWS { self.source.scale(band.image) } else { 1.0 });
         // Positions in the padding wrap around, and are never read.
         let left = (horizontal.source(x, 0) as usize).wrapping_mul(channels);
-        let row_step = vertical.dilation.wrapping_mul(horizontal.input * channels);
-        let column_step = horizontal.dilation.wrapping_mul(channels);
+        let bytes = |len: usize| reader.address(len).addr().wrapping_sub(reader.address(0).addr());
+        let row_step = bytes(vertical.dilation.wrapping_mul(horizontal.input * channels));
+        let step = horizontal.dilation.wrapping_mul(channels);
+        let column_step = bytes(step);
+        let (columns, last) = ((X - 1) * STRIDE + TAPS, if WHOLE { X } else { count } - 1);
+        let is_middle = |column: usize| WHOLE && (TAPS / 2..columns - TAPS / 2).contains(&column);
         let (packed, vector_len) = (self.taps.data.view::<Step>().as_ptr(), self.taps.count + 1);
         for line in band.lines {
-            let (corner, first_tap, height) =
-                (line.source.wrapping_add(left), 1 + line.taps.start * TAPS, line.taps.len());
-            let rows = rows.map(|row| Row::new(row.target + line.target, row.scale));
-            for vector in 0..channels.div_ceil(LANES) {
+            let (corner, target, height) =
+                (line.source.wrapping_add(left), line.target + x * channels, line.taps.len());
+            let (mut bias, first_tap, mut channel) = (packed, 1 + line.taps.start * TAPS, 0);
+            loop {
                 // SAFETY: each vector has a bias and the filter's taps. Pixels that are inside lie within the image,
                 // and have eight channels from `channel` on. The rows lie in this task's part of the output.
                 unsafe {
-                    let (channel, bias) = ((vector * LANES).min(channels - LANES), packed.add(vector * vector_len));
                     let (mut sums, mut taps, mut row) =
-                        ([[isa.read(bias)]; X], bias.add(first_tap), corner.wrapping_add(channel));
+                        ([[isa.read(bias)]; X], bias.add(first_tap), reader.address(corner.wrapping_add(channel)));
                     for _ in 0..height {
-                        let weights = taps.cast::<[I::Vector; TAPS]>().read_unaligned();
+                        let (weights, mut at) = (taps.cast::<[I::Vector; TAPS]>().read_unaligned(), row);
                         unroll!(column in [0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18], {
-                            if column < (X - 1) * STRIDE + TAPS && inside & 1 << column != 0 {
-                                let input = reader.vector(isa, row.wrapping_add(column.wrapping_mul(column_step)));
-                                for (tap, &weight) in weights.iter().enumerate() {
-                                    let offset = column.wrapping_sub(tap);
-                                    if offset.is_multiple_of(STRIDE) && offset / STRIDE < X {
-                                        sums[offset / STRIDE][0] = isa.mul_add(input, weight, sums[offset / STRIDE][0]);
+                            if column < columns {
+                                if is_middle(column) || inside & 1 << column != 0 {
+                                    let input = reader.vector(isa, at);
+                                    for (tap, &weight) in weights.iter().enumerate() {
+                                        let offset = column.wrapping_sub(tap);
+                                        if offset.is_multiple_of(STRIDE) && offset / STRIDE < X {
+                                            sums[offset / STRIDE][0] = isa.mul_add(input, weight, sums[offset / STRIDE][0]);
+                                        }
                                     }
                                 }
+                                at = at.wrapping_add(column_step).map_addr(opaque);
                             }
                         });
+                        let _ = at;
                         (taps, row) = (taps.add(TAPS), row.wrapping_add(row_step));
                     }
+                    // Spare rows repeat the last.
+                    let mut next = target;
+                    let rows = std::array::from_fn(inlined!(|index| {
+                        let row = Row::new(next, scale);
+                        next = opaque(next.wrapping_add(if index < last { step } else { 0 }));
+                        row
+                    }));
                     sink.finish(isa, sums, Place { rows: &rows, channels: [channel], width: LANES });
                 }
+                if channel == channels - LANES {
+                    break;
+                }
+                (channel, bias) = ((channel + LANES).min(channels - LANES), bias.wrapping_add(vector_len));
             }
         }
     }
@@ -212,9 +227,12 @@ impl<S: Source, K: Sink> Depthwise<'_, S, K> {
         const X: usize = 4;
         let ([vertical, horizontal], &Taps { inputs, outputs, .. }) = (&self.axes, self.taps);
         let (reader, adjacent) = (self.source.reader(image), inputs == outputs && inputs >= LANES);
+        let scale = if K::SCALES_ROWS { self.source.scale(image) } else { 1.0 };
         for x in (0..horizontal.output).step_by(X) {
-            let rows = self.rows::<X>(image, x, 1, (horizontal.output - x).min(X));
-            let rows = rows.map(|row| Row::new(row.target + line.target, row.scale));
+            // Spare rows repeat the last.
+            let rows: [_; X] = std::array::from_fn(|index| {
+                Row::new(line.target + (x + index).min(horizontal.output - 1) * outputs, scale)
+            });
             for (channel, steps) in self.taps.vectors() {
                 let lanes: [usize; LANES] = match adjacent {
                     true => [0; LANES],
@@ -230,7 +248,7 @@ impl<S: Source, K: Sink> Depthwise<'_, S, K> {
                                 let pixel = row + column as usize * inputs;
                                 let input = match adjacent {
                                     // SAFETY: this pixel lies within the image, and has eight channels from here on.
-                                    true => unsafe { reader.vector(isa, pixel + channel) },
+                                    true => unsafe { reader.vector(isa, reader.address(pixel + channel)) },
                                     false => bytemuck::cast(lanes.map(|lane| reader.one(pixel + lane))),
                                 };
                                 *sum = isa.mul_add(input, f32::load(isa, weight), *sum);

@@ -88,6 +88,7 @@ impl Product<'_> {
             let tiles = Tiles {
                 operands: operands.as_ptr().cast(),
                 rows,
+                spacing: Some([depth * 4, columns]),
                 segments: &[0],
                 steps_per_segment: depth,
                 panels: packed,

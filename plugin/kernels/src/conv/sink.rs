@@ -3,7 +3,7 @@
 use crate::context::Disjoint;
 use crate::element::{Lanes, Rounding};
 use crate::error::check_length;
-use crate::isa::{Isa, LANES, copy_short};
+use crate::isa::{Isa, LANES, copy_short, opaque};
 use crate::unary::{hard_swish, prelu};
 use crate::{Clamp, Result};
 use bytemuck::{Pod, Zeroable};
@@ -46,6 +46,11 @@ impl Row {
     #[inline(always)]
     pub fn new(target: usize, scale: f32) -> Self {
         Self { target, scale, ..Self::zeroed() }
+    }
+
+    #[inline(always)]
+    pub fn reading(self, source: usize) -> Self {
+        Self { source, ..self }
     }
 }
 
@@ -133,7 +138,8 @@ impl NarrowResidual {
     /// `target` is the position of an output pixel, and the residual has as many pixels as the output.
     #[inline(always)]
     unsafe fn read<I: Isa>(self, isa: I, residual: &[f32], target: usize, channel: usize) -> I::Vector {
-        let start = (target >> self.shift).wrapping_mul(self.inverse) * self.channels;
+        // Hidden, or the compiler would work this out ahead for layers that never need it.
+        let start = (opaque(target) >> self.shift).wrapping_mul(self.inverse) * self.channels;
         // SAFETY: the caller's promise.
         f32::load(isa, unsafe { residual.get_unchecked(start + channel.min(self.channels)..start + self.channels) })
     }

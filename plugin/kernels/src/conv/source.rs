@@ -34,9 +34,12 @@ pub(super) trait Source: Sync {
 }
 
 pub(super) trait Reader: Copy {
+    /// Where position `at` is, or would be.
+    fn address(self, at: usize) -> *const u8;
+
     /// # Safety
-    /// The input has eight elements from `at` on.
-    unsafe fn vector<I: Isa>(self, isa: I, at: usize) -> I::Vector;
+    /// The input has eight elements from this address on.
+    unsafe fn vector<I: Isa>(self, isa: I, address: *const u8) -> I::Vector;
 
     fn one(self, at: usize) -> f32;
 }
@@ -72,10 +75,14 @@ impl Source for &[f32] {
 
 impl Reader for &[f32] {
     #[inline(always)]
-    unsafe fn vector<I: Isa>(self, isa: I, at: usize) -> I::Vector {
-        debug_assert!(at + LANES <= self.len());
+    fn address(self, at: usize) -> *const u8 {
+        self.as_ptr().wrapping_add(at).cast()
+    }
+
+    #[inline(always)]
+    unsafe fn vector<I: Isa>(self, isa: I, address: *const u8) -> I::Vector {
         // SAFETY: the caller's promise.
-        unsafe { isa.read(self.as_ptr().add(at)) }
+        unsafe { isa.read(address) }
     }
 
     #[inline(always)]
@@ -177,10 +184,14 @@ impl ByteReader<'_> {
 
 impl Reader for ByteReader<'_> {
     #[inline(always)]
-    unsafe fn vector<I: Isa>(self, isa: I, at: usize) -> I::Vector {
-        debug_assert!(at + LANES <= self.data.len());
+    fn address(self, at: usize) -> *const u8 {
+        self.data.as_ptr().wrapping_add(at)
+    }
+
+    #[inline(always)]
+    unsafe fn vector<I: Isa>(self, isa: I, address: *const u8) -> I::Vector {
         // SAFETY: the caller's promise.
-        let bytes = unsafe { self.data.as_ptr().add(at).cast::<[u8; LANES]>().read() };
+        let bytes = unsafe { address.cast::<[u8; LANES]>().read() };
         isa.sub(isa.xor(isa.widen_u8(bytes), isa.int_splat(self.bits as i32)), isa.splat(self.zero))
     }
 

@@ -253,3 +253,15 @@ pub(crate) fn copy_short(from: &[u8], to: &mut [u8]) {
         }
     }
 }
+
+/// Hides where a value came from, at no cost. A running position then stays one register, where the compiler would
+/// work out each of its values ahead and keep them on the stack.
+#[inline(always)]
+pub(crate) fn opaque(mut value: usize) -> usize {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    // SAFETY: there is no instruction.
+    unsafe {
+        std::arch::asm!("/* {} */", inout(reg) value, options(nomem, nostack, preserves_flags));
+    }
+    value
+}

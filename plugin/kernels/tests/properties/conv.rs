@@ -299,6 +299,8 @@ fn bad_filters_and_lengths_are_refused() {
     let weights = Weights::copied(&[0f32; 6], Encoding::F32);
     let refusal = |filter: Filter| FloatConv::new(cpu, &filter, &weights, None).err().unwrap().to_string();
     assert_eq!(refusal(Filter { stride: [0, 1], ..good }), "the stride cannot be [0, 1]");
+    let (hollow, none) = (Filter { outputs: 1 << 30, inputs: 0, ..good }, Weights::copied::<f32>(&[], Encoding::F32));
+    assert!(FloatConv::new(cpu, &hollow, &none, None).is_err_and(|error| error.to_string().contains("empty filter")));
     assert_eq!(refusal(Filter { groups: 0, ..good }), "the number of groups cannot be 0");
     assert_eq!(refusal(Filter { inputs: 4, ..good }), "the filter has 6 elements, but its shape needs 8");
     assert_eq!(refusal(Filter { size: [1 << 30; 2], inputs: 1 << 30, ..good }), "the size of the filter overflows");
