@@ -66,7 +66,7 @@ impl Asset {
     }
 
     /// The wheel is never installed, so the same one does for every platform and Python.
-    fn wheel(&self) -> Result<PathBuf> {
+    pub fn wheel(&self) -> Result<PathBuf> {
         let folder = cache::folder(&format!("wheel-{}", self.package.replace("==", "-")), |folder| {
             progress(format_args!("Downloading {}", self.package));
             run(python::bare()?

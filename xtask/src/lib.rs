@@ -4,6 +4,7 @@
 
 pub mod aarch64;
 pub mod assets;
+pub mod bench;
 pub mod build;
 pub mod check;
 pub mod demo;

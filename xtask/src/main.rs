@@ -9,7 +9,7 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result, bail, ensure};
 use xtask::wasmedge::WasmEdge;
 use xtask::{
-    aarch64, build, check, demo, dist, diverge, doctor, fuzz, guest, install, paths, python, server, template,
+    aarch64, bench, build, check, demo, dist, diverge, doctor, fuzz, guest, install, paths, python, server, template,
 };
 
 const USAGE: &str = "\
@@ -28,6 +28,7 @@ Usage: cargo xtask COMMAND
   wasmedge ARGS...              Run the WasmEdge CLI with the plugin loaded
   guest SUBCOMMAND ARGS...      Run cargo on the guests' workspace, for wasm32-wasip1
   aarch64 [test|clippy]         Test (under QEMU) or lint the kernels as built for aarch64
+  bench [MODEL...]              Race the plugin against LiteRT: warm, cold and in memory (--help has the options)
   diverge MODEL [INPUT.npy...]  Find the first layer of a .tflite model at which the engine and LiteRT disagree
   fuzz TARGET [ARGS...]         Fuzz tflite, graphdef, checkpoint, image or calls, seeded from the fixtures
   python REQUIREMENTS ARGS...   Run Python in a cached environment that holds the packages of a requirements file
@@ -86,6 +87,7 @@ fn dispatch(args: &[OsString]) -> Result<()> {
         ["guest", subcommand, ..] => become_process(guest::cargo(subcommand)?.args(&args[2..])),
         ["aarch64"] | ["aarch64", "test"] => aarch64::test(),
         ["aarch64", "clippy"] => aarch64::clippy(),
+        ["bench", ..] => become_process(bench::command()?.args(&args[1..])),
         ["diverge", ..] => become_process(diverge::command()?.args(&args[1..])),
         ["fuzz", target, ..] => become_process(fuzz::command(target)?.args(&args[2..])),
         ["python", _, ..] => become_process(python::with(Path::new(&args[1]))?.args(&args[2..])),

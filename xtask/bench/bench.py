@@ -1,0 +1,150 @@
+"""Races the plugin, under the WasmEdge CLI, against LiteRT with XNNPACK: warm, cold and in memory."""
+
+import argparse
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import zipfile
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import report
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from report import Figures, Heat, Row
+
+HERE = Path(__file__).parent
+DOCS = HERE.parents[1] / "docs"
+
+
+def resident(process: subprocess.Popen[str], field: str) -> int:
+    found = re.search(rf"{field}:\s*(\d+) kB", Path(f"/proc/{process.pid}/status").read_text())
+    return int(found[1]) * 1024 if found else 0
+
+
+def measure(command: list[str], threads: int) -> Figures:
+    """Runs one side in a fresh process. Its memory is how far its peak lies above where it stood before loading."""
+    environment = os.environ | {"WASMEDGE_TRACT_THREADS": str(threads)}
+    pipe = subprocess.PIPE
+    with subprocess.Popen(
+        command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, text=True, env=environment
+    ) as side:
+        assert side.stdin and side.stdout
+        log, before = "", 0
+        for line in side.stdout:
+            if line == "ready\n":
+                before = resident(side, "VmRSS")
+                print(file=side.stdin, flush=True)
+            elif times := re.fullmatch(r"([\d.e-]+) ([\d.e-]+)\n", line):
+                figures = Figures(float(times[1]), float(times[2]), max(resident(side, "VmHWM") - before, 1))
+                side.communicate("\n")
+                return figures
+            else:
+                log += line
+    raise SystemExit(f"`{' '.join(command)}` failed:\n{log}")
+
+
+def write_inputs(model: Path, folder: Path) -> tuple[list[str], list[str]]:
+    """Leaves the model and seeded inputs in `folder`. Returns the names of its inputs and of its outputs."""
+    shutil.copyfile(model, folder / "model")
+    plain = Interpreter(str(model), experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
+    random = np.random.default_rng(1)
+    for index, detail in enumerate(plain.get_input_details()):
+        # Wider integers are usually indices, so they stay at zero or one.
+        dtype = np.dtype(detail["dtype"])
+        values = random.random(detail["shape"]) * (1 if dtype.kind == "f" else 127 if dtype.itemsize == 1 else 2)
+        values.astype(dtype).tofile(folder / str(index))
+    return [d["name"] for d in plain.get_input_details()], [d["name"] for d in plain.get_output_details()]
+
+
+def race(args: argparse.Namespace, model: Path, folder: Path) -> Row:
+    inputs, outputs = write_inputs(model, folder)
+    feeds = [word for index, name in enumerate(inputs) for word in (name, f"/io/{index}")]
+    ours = [
+        *args.wasmedge,
+        "--dir",
+        f"/io:{folder}",
+        args.guest,
+        str(args.seconds),
+        "/io/model",
+        *feeds,
+        "--",
+        *outputs,
+    ]
+    files = [str(folder / name) for name in ["model", *map(str, range(len(inputs)))]]
+
+    def heat(threads: int) -> Heat:
+        theirs = [sys.executable, str(HERE / "litert_side.py"), str(args.seconds), str(threads), *files]
+        rounds = [(measure(ours, threads), measure(theirs, threads)) for _ in range(args.rounds)]
+        return Heat(*(Figures(*best) for best in np.min(rounds, axis=0)))
+
+    return Row(model.stem, heat(1), heat(args.threads))
+
+
+def mediapipe_models(wheel: Path, folder: Path) -> list[Path]:
+    with zipfile.ZipFile(wheel) as archive:
+        return [Path(archive.extract(name, folder)) for name in sorted(archive.namelist()) if name.endswith(".tflite")]
+
+
+def litert_runs(model: Path) -> bool:
+    try:
+        Interpreter(str(model)).allocate_tensors()
+    except (RuntimeError, ValueError) as error:
+        print(f"SKIPPED {model.name}, which LiteRT cannot run: {str(error).splitlines()[0]}", file=sys.stderr)
+        return False
+    return True
+
+
+def cpu_name() -> str:
+    fields = dict(re.findall(r"(?m)^([\w ]+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text()))
+    family = f" (family {fields['cpu family']}, model {fields['model']})" if "cpu family" in fields else ""
+    return str(fields.get("model name", platform.machine())) + family
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="cargo xtask bench", description=__doc__)
+    parser.add_argument("models", nargs="*", type=Path, metavar="MODEL", help=".tflite files (default: MediaPipe's)")
+    parser.add_argument("--threads", type=int, default=2, help="for the race on several threads (default: 2)")
+    parser.add_argument("--rounds", type=int, default=3, help="turns for each side, of which the best counts")
+    parser.add_argument("--seconds", type=float, default=0.3, help="of warm runs in each turn")
+    parser.add_argument("--write", action="store_true", help="put the results into docs/performance.md")
+    for name in ["guest", "layers", "wheel"]:
+        parser.add_argument(f"--{name}", required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--wasmedge", action="append", required=True, help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    for model in args.models:
+        if not model.is_file():
+            parser.error(f"{model} is not a file")
+    if min(args.threads, args.rounds) < 1:
+        parser.error("--threads and --rounds must be at least 1")
+    return args
+
+
+def main() -> None:
+    args, rows = parse_arguments(), []
+    lines = [f"Measured on {cpu_name()} with {os.cpu_count()} CPUs, against LiteRT {version('ai-edge-litert')}.\n"]
+    lines.append(report.header(args.threads))
+    with tempfile.TemporaryDirectory() as folder:
+        models = list(filter(litert_runs, args.models or mediapipe_models(args.wheel, Path(folder))))
+        if not models:
+            raise SystemExit("there is no model to race")
+        print(*lines, sep="\n", flush=True)
+        for model in models:
+            rows.append(race(args, model, Path(folder)))
+            lines.append(report.line(rows[-1]))
+            print(lines[-1], flush=True)
+    lines.append(report.footer(rows))
+    layers = subprocess.run([args.layers], check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+    print(lines[-1], layers, sep="\n\n")
+    if args.write:
+        report.replace_section(DOCS / "performance.md", "models", "\n".join(lines))
+        report.replace_section(DOCS / "performance.md", "kernels", layers)
+        (DOCS / "performance.svg").write_text(report.chart(rows, cpu_name()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,90 @@
+"""The results of a race as a Markdown table and an SVG chart."""
+
+import re
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+from statistics import geometric_mean
+from typing import NamedTuple
+
+
+class Figures(NamedTuple):
+    """Seconds, seconds and bytes."""
+
+    warm: float
+    cold: float
+    memory: float
+
+
+class Heat(NamedTuple):
+    """One model on one number of threads."""
+
+    plugin: Figures
+    litert: Figures
+
+
+@dataclass
+class Row:
+    model: str
+    single: Heat
+    multi: Heat
+
+    def ratios(self) -> list[float]:
+        """Speed-ups when warm, warm on several threads and cold, then the share of LiteRT's memory."""
+        (ours, theirs), (ours_multi, theirs_multi) = self.single, self.multi
+        warm, multi, cold = theirs.warm / ours.warm, theirs_multi.warm / ours_multi.warm, theirs.cold / ours.cold
+        return [warm, multi, cold, ours.memory / theirs.memory]
+
+
+def header(threads: int) -> str:
+    titles = ["Model", "Warm ms", "Speed-up", f"On {threads} threads", "Cold ms", "Speed-up", "MiB", "Of LiteRT's"]
+    return f"| {' | '.join(titles)} |\n|---|{'--:|' * (len(titles) - 1)}"
+
+
+def line(row: Row) -> str:
+    ours, (warm, multi, cold, memory) = row.single.plugin, row.ratios()
+    return (
+        f"| `{row.model}` | {ours.warm * 1e3:.2f} | {warm:.2f} | {multi:.2f} | {ours.cold * 1e3:.1f} | {cold:.2f} "
+        f"| {ours.memory / 2**20:.1f} | {memory:.2f} |"
+    )
+
+
+def footer(rows: list[Row]) -> str:
+    warm, multi, cold, memory = (geometric_mean(column) for column in zip(*(row.ratios() for row in rows), strict=True))
+    return f"| **Geometric mean** | | **{warm:.2f}** | **{multi:.2f}** | | **{cold:.2f}** | | **{memory:.2f}** |"
+
+
+def chart(rows: list[Row], cpu: str) -> str:
+    left, span, top, pitch = 290, 400, 50, 22
+    rows = sorted(rows, key=lambda row: -row.ratios()[0])
+    unit, bottom = span / max(rows[0].ratios()[0], 1), top + pitch * len(rows)
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 750 {bottom + 30}" font-family="sans-serif" '
+        'font-size="13">',
+        '<rect width="100%" height="100%" fill="white"/>',
+        f'<text x="12" y="26" font-size="15">Speed-up over LiteRT + XNNPACK, warm, one thread, {escape(cpu)}</text>',
+    ]
+    for index, row in enumerate(rows):
+        y, speedup = top + index * pitch, row.ratios()[0]
+        parts += [
+            f'<text x="{left - 8}" y="{y + 13}" text-anchor="end">{escape(row.model)}</text>',
+            f'<rect x="{left}" y="{y}" width="{speedup * unit:.0f}" height="16" fill="#3b76af"/>',
+            f'<text x="{left + max(speedup, 1) * unit + 6:.0f}" y="{y + 13}">{speedup:.2f}</text>',
+        ]
+    return "\n".join(
+        [
+            *parts,
+            f'<path d="M{left + unit:.0f} {top - 6}V{bottom + 2}" stroke="black" stroke-dasharray="4 3"/>',
+            f'<text x="{left + unit:.0f}" y="{bottom + 18}" text-anchor="middle">LiteRT</text>',
+            "</svg>\n",
+        ]
+    )
+
+
+def replace_section(page: Path, name: str, text: str) -> None:
+    """Puts `text` between the page's two comments of this name."""
+    marker = f"<!-- {name} -->"
+    updated, count = re.subn(f"(?s){marker}.*{marker}", lambda _: f"{marker}\n{text}\n{marker}", page.read_text())
+    if count != 1:
+        raise SystemExit(f"{page} lacks its two {marker} lines")
+    page.write_text(updated)

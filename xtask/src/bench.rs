@@ -1,0 +1,27 @@
+//! Races the plugin against LiteRT.
+
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::assets::FACE_DETECTOR;
+use crate::process::{cargo, run};
+use crate::wasmedge::WasmEdge;
+use crate::{build, guest, paths, python};
+
+/// The racing script, told where to find fresh builds and the default models.
+pub fn command() -> Result<Command> {
+    build::plugin()?;
+    run(guest::cargo("build")?.args(["--package", "guest-tests", "--bin", "bench"]))?;
+    run(cargo().args(["build", "--release", "--package", "wasmedge-tract-kernels", "--example", "layers"]))?;
+    let (folder, wasmedge) = (paths::root().join("xtask/bench"), WasmEdge::preferred()?.command());
+    let mut script = python::with(&folder.join("requirements.txt"))?;
+    script.arg(folder.join("bench.py")).env("WASMEDGE_PLUGIN_PATH", paths::plugin());
+    script.arg("--guest").arg(guest::artifacts().join("bench.wasm"));
+    script.arg("--layers").arg(paths::target().join("release/examples/layers"));
+    script.arg("--wheel").arg(FACE_DETECTOR.wheel()?);
+    for word in [wasmedge.get_program()].into_iter().chain(wasmedge.get_args()) {
+        script.arg(format!("--wasmedge={}", word.display()));
+    }
+    Ok(script)
+}
