@@ -155,7 +155,7 @@ mod tests {
             let mut row: Vec<_> = (0..).zip([f32::NAN, 0.5, -1.0, 0.9, 0.5, f32::NAN]).collect();
             best(&mut row, k).iter().map(|&(class, _)| class).collect::<Vec<_>>()
         };
-        assert_eq!(ranking(0), []);
+        assert!(ranking(0).is_empty());
         assert_eq!(ranking(2), [3, 1]);
         assert_eq!(ranking(99), [3, 1, 4, 2, 0, 5]);
     }
