@@ -102,6 +102,13 @@ impl Einsum {
         };
         match compact.split_once("->") {
             Some((operands, result)) if operands.split(',').chain([result]).all(valid) && compact.len() < 128 => {
+                let is_sound =
+                    |label: char| label == '.' || result.matches(label).count() == 1 && operands.contains(label);
+                ensure!(
+                    result.chars().all(is_sound),
+                    Unsupported,
+                    "{equation:?}, whose result repeats or invents a label"
+                );
                 Ok(Self { operands: operands.split(',').map(Into::into).collect(), result: result.into() })
             }
             _ => bail!("{equation:?} is not an einsum equation"),
