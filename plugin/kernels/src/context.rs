@@ -12,7 +12,7 @@ pub(crate) const TASK_CYCLES: usize = 200_000;
 /// The cycles of work that repay moving a tensor's rows to other cores.
 const SPREAD_CYCLES: usize = 15_000;
 /// The cycles that repay using other cores when the rows are there already.
-const STAY_CYCLES: usize = 8_000;
+const STAY_CYCLES: usize = 2_500;
 /// Work below this touches too little to say where the rows are.
 const SLIGHT_CYCLES: usize = 1_000;
 

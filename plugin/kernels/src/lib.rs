@@ -19,6 +19,7 @@ mod fourier;
 mod geometry;
 mod isa;
 mod peak;
+mod placement;
 mod pool;
 mod reduce;
 mod resize;

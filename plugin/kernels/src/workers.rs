@@ -5,10 +5,11 @@
 
 use crate::Cpu;
 use crate::isa::{Isa, vectorized};
+use crate::placement::{current_cpu, leave_cpu};
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr;
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
@@ -23,10 +24,14 @@ const SPIN_WITHOUT_YIELDING: Duration = Duration::from_micros(60);
 /// How much of the caller's stack above a job is likely to describe its work.
 const JOB_FRAMES: usize = 1536;
 
+/// With more threads than CPUs, moving about helps nobody, so a worker does it no more often than this.
+const BETWEEN_MOVES: Duration = Duration::from_millis(5);
+
 const IDLE: *mut Job<'static> = ptr::null_mut();
 
-static WORKERS: [Worker; MAX_THREADS - 1] =
-    [const { Worker { offer: AtomicPtr::new(IDLE), thread: OnceLock::new() } }; MAX_THREADS - 1];
+static WORKERS: [Worker; MAX_THREADS - 1] = [const {
+    Worker { offer: AtomicPtr::new(IDLE), callers_cpu: AtomicUsize::new(usize::MAX), thread: OnceLock::new() }
+}; MAX_THREADS - 1];
 static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
 
 #[repr(align(128))]
@@ -34,6 +39,7 @@ struct Worker {
     /// Idle, or a job with the seat on offer in its low bits, or with none there once the offer is taken.
     /// A cache line can take 300 ns to reach another core, so this one word is the whole conversation.
     offer: AtomicPtr<Job<'static>>,
+    callers_cpu: AtomicUsize,
     /// Started at the first offer. `None` if the system refused, and then its offers are all withdrawn.
     thread: OnceLock<Option<Thread>>,
 }
@@ -56,16 +62,34 @@ impl Job<'_> {
 
 impl Worker {
     fn wake(&'static self) {
+        if let Some(cpu) = current_cpu().filter(|&cpu| cpu != self.callers_cpu.load(Ordering::Relaxed)) {
+            self.callers_cpu.store(cpu, Ordering::Relaxed);
+        }
         let start = || thread::Builder::new().name("wasmedge-tract".into()).spawn(|| self.serve());
         if let Some(thread) = self.thread.get_or_init(|| start().ok().map(|handle| handle.thread().clone())) {
             thread.unpark();
         }
     }
 
+    /// Gets off the latest caller's CPU. `moved` is when it last did.
+    fn make_room(&self, moved: &mut Option<Instant>) {
+        if let Some(cpu) = current_cpu().filter(|&cpu| cpu == self.callers_cpu.load(Ordering::Relaxed))
+            && moved.is_none_or(|moved| moved.elapsed() > BETWEEN_MOVES)
+        {
+            leave_cpu(cpu);
+            *moved = Some(Instant::now());
+        }
+    }
+
     fn serve(&self) {
-        let cpu = Cpu::detect();
+        let (cpu, mut moved) = (Cpu::detect(), None);
         loop {
-            wait_until(|| self.offer.load(Ordering::Relaxed) != IDLE, thread::park);
+            self.make_room(&mut moved);
+            let rest = || {
+                thread::park();
+                self.make_room(&mut moved);
+            };
+            wait_until(|| self.offer.load(Ordering::Relaxed) != IDLE, rest);
             let offer = self.offer.load(Ordering::Relaxed);
             let seat = offer.addr() % MAX_THREADS;
             let job = offer.wrapping_byte_sub(seat);
@@ -83,7 +107,7 @@ impl Worker {
 }
 
 /// Spins for a bounded time, and calls `rest` between looks after that.
-fn wait_until(ready: impl Fn() -> bool, rest: fn()) {
+fn wait_until(ready: impl Fn() -> bool, mut rest: impl FnMut()) {
     let mut start = None;
     loop {
         for _ in 0..64 {

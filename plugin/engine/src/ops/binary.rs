@@ -228,8 +228,7 @@ pub(super) fn by_rows<T: Element>(cx: &mut Context, a: &Tensor, b: &Tensor, kern
         _ => (rows.len, spans),
     };
     if calls > 1 && run.len < SHORT_RUN {
-        let whole = |x: &Tensor| Layout::broadcast(x.shape(), y.shape())?.read(&cx.arena, x);
-        let (a, b) = (whole(a)?, whole(b)?);
+        let (a, b) = (written_out::<T>(cx, a, y.shape())?, written_out::<T>(cx, b, y.shape())?);
         kernel(&mut cx.kernels, a.as_slice()?, b.as_slice()?, y.as_mut_slice()?)?;
         return Ok(y);
     }
@@ -244,6 +243,21 @@ pub(super) fn by_rows<T: Element>(cx: &mut Context, a: &Tensor, b: &Tensor, kern
     });
     outcome?;
     Ok(y)
+}
+
+/// `x` broadcast to `shape`. One value for each row, as in a layer normalisation, is written by the thread that
+/// will read it.
+fn written_out<T: Element>(cx: &mut Context, x: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    match (x.shape().split_last(), shape.split_last()) {
+        (Some((1, rows)), Some((&len, wanted))) if rows == wanted && len > 1 => {
+            let (values, mut y) = (x.as_slice::<T>()?, cx.arena.alloc(T::DTYPE, shape)?);
+            cx.kernels.for_chunks(y.as_mut_slice::<T>()?, len, len / 2, |first, chunk| {
+                chunk.chunks_exact_mut(len).zip(&values[first..]).for_each(|(row, &value)| row.fill(value));
+            })?;
+            Ok(y)
+        }
+        _ => Layout::broadcast(x.shape(), shape)?.read(&cx.arena, x),
+    }
 }
 
 fn broadcasting(cx: &Context, a: &Tensor, b: &Tensor, dtype: DType) -> Result<(Tensor, Walk)> {
