@@ -22,7 +22,7 @@ mod wasmedge;
 use function::Module;
 
 /// The host functions without WasmEdge, for `fuzz/`.
-#[cfg(fuzzing)]
+#[doc(hidden)]
 pub mod fuzzing {
     pub use crate::function::{Function, ValueType};
     pub use crate::vm::Vm;

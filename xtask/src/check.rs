@@ -52,7 +52,9 @@ pub fn lint() -> Result<()> {
     run(guest::cargo("doc")?.arg("--no-deps").env("RUSTDOCFLAGS", "-Dwarnings"))?;
     run(guest::cargo("clippy")?.current_dir(paths::root().join("template")).args(everything))?;
     run(server::cargo("clippy")?.args(everything))?;
-    run(cargo().current_dir(cli_tests()).arg("clippy").args(everything))?;
+    for workspace in [cli_tests(), fuzz::workspace()] {
+        run(cargo().current_dir(workspace).arg("clippy").args(everything))?;
+    }
     run(cargo().args(["clippy", "--release"]).args(everything))
 }
 
