@@ -1,68 +1,32 @@
-//! Many VMs in one process, and long lives. `embedder.c` is the host, and `tests/guests/src/bin/tenant.rs` the guest.
+//! Many VMs in one process, and long lives. `tests/guests/src/bin/tenant.rs` is the guest.
 
-use std::process::Command;
+use xtask::paths;
 
-use xtask::process::run;
-use xtask::{guest, paths};
-
-use crate::host::{Host, Outcome, hosts};
-
-/// What an allocator's own bookkeeping may add to the peak, in KiB.
-pub const SLACK: u64 = 3 << 10;
-
-/// The releases whose headers and library are at hand, each with the embedder compiled against it.
-fn embedders() -> impl Iterator<Item = Host> {
-    run(guest::cargo("build").unwrap().args(["--package", "guest-tests", "--bin", "tenant"])).unwrap();
-    hosts().filter(|host| {
-        let Some(debian) = &host.wasmedge.debian else {
-            eprintln!("SKIPPED: embedding is tested with Debian's WasmEdge only");
-            return false;
-        };
-        run(Command::new("cc")
-            .arg(paths::root().join("tests/cli/embedder.c"))
-            .args(["-Wall", "-Werror", "-pthread", "-Wl,--allow-shlib-undefined", "-idirafter"])
-            .args([debian.root.join("usr/include"), debian.libraries.join("libwasmedge.so")])
-            .arg("-o")
-            .arg(host.folder.join("embedder")))
-        .unwrap();
-        true
-    })
-}
+use crate::embedder::{Embedder, SLACK};
 
 /// Returns the peak resident memory, in KiB.
-fn embed(host: &Host, threads: u32, vms: u32, work: &str, count: u32) -> u64 {
-    let mut embedder = host.wasmedge.launch(&host.folder.join("embedder"));
-    embedder.args([threads, vms].map(|number| number.to_string())).arg(format!("/project:{}", paths::root().display()));
-    embedder.arg(guest::artifacts().join("tenant.wasm")).args([work, &count.to_string()]);
-    // Two VMs that shared their sessions would pass this limit.
-    embedder.env("WASMEDGE_TRACT_MAX_SESSIONS", "2").env("WASMEDGE_TRACT_LOG", "off");
-    Outcome::of(&mut embedder).text().trim().parse().unwrap()
-}
-
-#[track_caller]
-fn assert_flat(what: &str, origin: &str, [short, long]: [u64; 2]) {
-    println!("{origin}: {what}: {short} KiB after a tenth, {long} KiB after all");
-    assert!(long <= short + SLACK, "memory grew over {what}");
+fn tenants(embedder: &Embedder, vms: [u32; 2], work: &str, count: u32) -> u64 {
+    embedder.run(vms, &format!("/project:{}", paths::root().display()), "tenant", work, count).1
 }
 
 #[test]
-fn eight_vms_on_eight_threads_get_the_right_answers_and_share_nothing() {
-    for host in embedders() {
-        embed(&host, 8, 3, "mixed", 50);
+fn eight_vms_on_eight_threads_get_the_answers_of_one_and_share_nothing() {
+    for embedder in Embedder::all() {
+        let [alone, together] = [1, 8].map(|threads| tenants(&embedder, [threads, 3], "mixed", 50));
+        println!("{embedder}: mixed models: {alone} KiB on one thread, {together} KiB on eight");
     }
 }
 
 #[test]
 fn memory_stays_flat() {
-    for host in embedders() {
-        let origin = &host.wasmedge.origin;
-        for (work, count) in [("runs", 100_000), ("sessions", 10_000), ("failures", 10_000)] {
-            assert_flat(
-                &format!("{count} {work}"),
-                origin,
-                [count / 10, count].map(|count| embed(&host, 1, 1, work, count)),
-            );
+    for embedder in Embedder::all() {
+        for (work, count) in [("runs", 100_000), ("sessions", 10_000), ("failures", 10_000), ("VMs", 1000)] {
+            let [short, long] = [count / 10, count].map(|count| match work {
+                "VMs" => tenants(&embedder, [1, count], "mixed", 1),
+                _ => tenants(&embedder, [1, 1], work, count),
+            });
+            println!("{embedder}: {count} {work}: {short} KiB after a tenth, {long} KiB after all");
+            assert!(long <= short + SLACK, "memory grew over {count} {work}");
         }
-        assert_flat("1000 VMs", origin, [100, 1000].map(|vms| embed(&host, 1, vms, "mixed", 1)));
     }
 }

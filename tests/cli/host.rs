@@ -1,11 +1,11 @@
 //! Runs guests under WasmEdge.
 
 use std::ffi::OsStr;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{env, fs};
 
 use xtask::wasmedge::WasmEdge;
 use xtask::{build, paths};
@@ -15,6 +15,10 @@ static RELEASES: LazyLock<Vec<WasmEdge>> = LazyLock::new(|| {
     build::examples().unwrap();
     WasmEdge::all().unwrap()
 });
+
+/// What a host may map for writing. Its address space is no measure: WasmEdge reserves 8 GiB or more for each guest.
+const MOST_KIB: u32 = 2 << 20;
+const MOST_SECONDS: u32 = 300;
 
 /// One WasmEdge release, and a scratch folder that is the working directory of both host and guest.
 /// The guest also sees `tests/models` as `/models`.
@@ -44,6 +48,19 @@ pub fn model(name: &str) -> Vec<u8> {
     fs::read(models().join(name)).unwrap()
 }
 
+/// The same host under a cap on memory and time, and without any setting that the tests were started with, other than
+/// the instruction set. It exits with 124 when its time is up.
+pub fn capped(host: &Command) -> Command {
+    let mut shell = Command::new("sh");
+    shell.arg("-ec").arg(format!(r#"ulimit -d {MOST_KIB}; exec timeout --foreground {MOST_SECONDS} "$0" "$@""#));
+    shell.arg(host.get_program()).args(host.get_args());
+    for (name, _) in env::vars().filter(|(name, _)| name.starts_with("WASMEDGE_TRACT_") && !name.ends_with("_CPU")) {
+        shell.env_remove(name);
+    }
+    shell.envs(host.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    shell
+}
+
 impl Host {
     pub fn with(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.environment.push((name.to_owned(), value.as_ref().to_str().unwrap().to_owned()));
@@ -58,14 +75,9 @@ impl Host {
         fs::read(self.folder.join(name)).unwrap()
     }
 
-    /// The CLI, without any setting that the tests were started with, other than the instruction set.
+    /// The CLI, [`capped`].
     pub fn command(&self) -> Command {
-        let mut command = self.wasmedge.command();
-        for (name, _) in
-            std::env::vars().filter(|(name, _)| name.starts_with("WASMEDGE_TRACT_") && !name.ends_with("_CPU"))
-        {
-            command.env_remove(name);
-        }
+        let mut command = capped(&self.wasmedge.command());
         command.current_dir(&self.folder).envs(self.environment.iter().cloned());
         command
     }

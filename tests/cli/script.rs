@@ -109,6 +109,8 @@ impl Script {
             String::from_utf8_lossy(&outcome.stdout),
             outcome.stderr
         );
+        // The engine reports a panic that it caught as a failed run, which only its text tells from any other.
+        assert!(!outcome.stderr.contains("internal error"), "{}", outcome.stderr);
         Dump { memory: outcome.stdout, log: outcome.stderr }
     }
 }

@@ -3,25 +3,18 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::process::{Child, Command, Stdio};
-use std::sync::Once;
 use std::time::Duration;
 use std::{fs, thread};
 
 use serde_json::Value;
 use xtask::server;
 
-use crate::host::{Outcome, hosts, model, models};
+use crate::embedder::Embedder;
+use crate::host::{Outcome, model, models};
 use crate::user::User;
 
-/// Builds the host, unless the machine has no release that `wasmedge-sdk` can be built against.
-pub fn can_embed() -> bool {
-    static BUILD: Once = Once::new();
-    if hosts().all(|host| host.wasmedge.debian.is_none()) {
-        eprintln!("SKIPPED: the host on wasmedge-sdk is tested with Debian's WasmEdge only");
-        return false;
-    }
-    BUILD.call_once(|| server::build().unwrap());
-    true
+fn can_embed() -> bool {
+    Embedder::sdk().is_some()
 }
 
 fn command(model: &str) -> Command {

@@ -130,6 +130,20 @@ fn a_huge_tensor_is_refused_before_it_is_allocated() {
     }
 }
 
+/// Three gibibytes are within the default limit, and beyond the cap that the tests put on the host.
+#[test]
+fn a_tensor_that_the_system_cannot_give_is_refused() {
+    let mut script = Script::default();
+    let results = [3 << 28, 4].map(|len| {
+        let session = graph(&mut script, "size", (3, &[1], &[len]), "ones");
+        run(&mut script, session)
+    });
+    for host in hosts() {
+        let dump = script.run(&host);
+        assert_eq!(results.map(|result| dump.word(result)), [LIMIT, 0], "{}", dump.log);
+    }
+}
+
 #[test]
 fn an_endless_loop_stops_at_the_deadline() {
     let mut script = Script::default();
