@@ -29,7 +29,8 @@ impl Labels {
     /// Reads one label a line, with any line ending, in UTF-8, UTF-16 with a byte order mark, or Latin-1.
     ///
     /// If every line starts with a number, and the numbers differ and start from 0 or 1, they are the classes' indices.
-    /// A space, tab, comma or colon may follow each, and a CSV header may stand above them.
+    /// A space, tab, comma, semicolon or colon may follow each, and a header may stand above them. A CSV file may have
+    /// more columns, if its header names one such as `index` or `id` and one such as `name` or `label`.
     ///
     /// ```
     /// use wasmedge_tract_guest::Labels;

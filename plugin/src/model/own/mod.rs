@@ -1,6 +1,7 @@
 //! Our own functions, `tract_*`. Each returns a status, and takes a session of any format.
 
 mod describe;
+mod label_file;
 mod labels;
 mod load;
 mod outputs;
