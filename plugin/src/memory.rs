@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::error::{Error, Result, error};
+use crate::error::{Error, Kind, Result, error};
 
 /// Converters join the names of fused operators, so real ones reach a few kilobytes.
 const LONGEST_NAME: usize = 16 << 10;
@@ -89,6 +89,20 @@ impl<'a> Memory<'a> {
         Ok(records.iter().map(|record| record.map(u32::from_le_bytes)))
     }
 
+    /// The words of an options record. Zero is every word's default, so the record can grow: an older guest's is
+    /// short, and a newer one's is long. One that uses a word beyond these fails with `too_new`.
+    pub fn options<const WORDS: usize>(&self, array: Array<1>, too_new: Kind) -> Result<[u32; WORDS]> {
+        let mut given = self.records(array)?.map(|[word]| word);
+        let words = std::array::from_fn(|_| given.next().unwrap_or_default());
+        match (WORDS..).zip(given).find(|&(_, word)| word != 0) {
+            Some((index, word)) => Err(Error::new(
+                too_new,
+                format_args!("word {index} of the options is {word}, but this plugin knows only the first {WORDS}"),
+            )),
+            None => Ok(words),
+        }
+    }
+
     pub fn write(&mut self, to: Pointer, bytes: &[u8]) -> Result<()> {
         self.bytes_mut(to.span(bytes.len())?)?.copy_from_slice(bytes);
         Ok(())
@@ -125,7 +139,6 @@ fn outside(Span { start, len }: Span, size: usize) -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::error::Kind;
 
     #[test]
     fn a_span_must_lie_wholly_inside() {
@@ -145,6 +158,15 @@ mod tests {
         let memory = Memory::new(&mut bytes);
         assert_eq!(memory.records(Array::<2> { start: 1, count: 1 }).unwrap().collect::<Vec<_>>(), [[1, 256]]);
         assert!(memory.records(Array::<2> { start: 0, count: 1 << 29 }).is_err());
+    }
+
+    #[test]
+    fn options_may_stop_early_or_run_on_in_zeros() {
+        let mut bytes = [7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 9, 0, 0, 0];
+        let memory = Memory::new(&mut bytes);
+        let read = |count| memory.options::<2>(Array { start: 0, count }, Kind::Unsupported);
+        assert_eq!([0, 1, 3].map(|count| read(count).unwrap()), [[0, 0], [7, 0], [7, 0]]);
+        assert!(read(4).unwrap_err().message.starts_with("word 3 of the options is 9"));
     }
 
     #[test]

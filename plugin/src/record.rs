@@ -29,9 +29,15 @@ impl Record {
         items: impl IntoIterator<Item = T>,
         mut write: impl FnMut(&mut Self, T) -> &mut Self,
     ) -> &mut Self {
-        let items = Vec::from_iter(items);
-        self.u32(items.len() as u32);
-        items.into_iter().fold(self, |record, item| write(record, item))
+        let start = self.0.len();
+        self.u32(0);
+        let mut count = 0u32;
+        for item in items {
+            write(self, item);
+            count = count.wrapping_add(1);
+        }
+        self.0[start..][..4].copy_from_slice(&count.to_le_bytes());
+        self
     }
 
     pub fn bytes(&self) -> &[u8] {

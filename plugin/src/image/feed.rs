@@ -8,6 +8,7 @@ use super::request::{Image, Request};
 use crate::error::{Result, error};
 use crate::function::Call;
 use crate::memory::{Pointer, Span};
+use crate::model::shape::{declared, written};
 use crate::settings::settings;
 
 /// A side of `size` that is 0 is left to the model.
@@ -23,8 +24,7 @@ pub fn feed(
     let (request, name, budget) = (image.read(memory)?, memory.name(name)?, vm.budget.clone());
     let session = vm.session(session)?;
     let model = session.model();
-    let input = model.input_index(name).and_then(|index| model.inputs().get(index).cloned());
-    let input = input.map_or_else(|| model.tensor(name), Ok)?;
+    let input = declared(model, name)?;
 
     let (dtype, element) = match input.dtype {
         Some(dtype @ DType::F32) => (dtype, Element::F32),
@@ -93,16 +93,14 @@ impl Form {
         // A reading in which the channels are known beats one that merely leaves them open.
         let readings = READINGS.into_iter().filter(|(_, axes)| axes.len() == shape.len()).filter_map(read);
         readings.min_by_key(|(is_open, _)| *is_open).map(|(_, form)| form).ok_or_else(|| {
-            let shape: Vec<String> =
-                shape.iter().map(|axis| axis.map_or("?".into(), |axis| axis.to_string())).collect();
             let image =
                 channels.map_or("an image".into(), |channels| format!("an image of {} channels", channels.count()));
             let order = layout.map_or("", |layout| if layout == Layout::Hwc { " as HWC" } else { " as CHW" });
             error!(
                 WrongSize,
-                "input {:?} has the shape [{}], which does not hold {image}{order}",
+                "input {:?} has the shape {}, which does not hold {image}{order}",
                 input.name,
-                shape.join(", ")
+                written(shape)
             )
         })
     }

@@ -4,7 +4,7 @@ use wasmedge_tract_imaging::{
     Channels, Filter, Fit, Frame, Layout, Normalization, Options, PixelFormat, Rect, Size, Source,
 };
 
-use crate::error::{Result, error};
+use crate::error::{Kind, Result, error};
 use crate::function::{Arguments, Parameter, ValueType};
 use crate::memory::{Array, Memory, Span};
 
@@ -46,7 +46,7 @@ pub struct Request<'a> {
 
 impl Image {
     pub fn read<'a>(self, memory: &'a Memory) -> Result<Request<'a>> {
-        let words = self.words(memory)?;
+        let words = memory.options::<WORDS>(self.options, Kind::Unsupported)?;
         let [frame, frame_width, frame_height, flags, fit, filter, channels, layout, .., padding, background] = words;
         let [_, _, _, _, _, _, _, _, x, y, width, height, m0, m1, m2, s0, s1, s2, ..] = words.map(f32::from_bits);
         if flags >= 2 * HAS_BACKGROUND {
@@ -73,18 +73,6 @@ impl Image {
                 ..Options::new(Size::new(0, 0))
             },
         })
-    }
-
-    /// Zero is every word's default, so the record can grow: an older guest's is short, and a newer one's is long.
-    fn words(self, memory: &Memory) -> Result<[u32; WORDS]> {
-        let mut given = memory.records(self.options)?.map(|[word]| word);
-        let words = std::array::from_fn(|_| given.next().unwrap_or_default());
-        match given.position(|word| word != 0) {
-            Some(index) => {
-                Err(error!(Unsupported, "word {} of the image options is newer than this plugin", WORDS + index))
-            }
-            None => Ok(words),
-        }
     }
 }
 

@@ -3,12 +3,11 @@
 //! Each has upstream's two generations of functions for its own format, and our `tract_` functions, which serve any.
 //! All are thin adapters over one [`GuestSession`].
 
-#[cfg(test)]
-#[allow(unsafe_code)]
-mod allocations;
 mod own;
 mod session;
-mod shape;
+pub mod shape;
+#[cfg(test)]
+mod tests;
 mod upstream;
 pub mod wasi_nn;
 

@@ -41,7 +41,7 @@ impl GuestSession {
             canceller: session.canceller(),
             session: Arc::new(Mutex::new(session)),
             background: Background::None,
-            upstream: upstream::State::new(model.format()),
+            upstream: upstream::State::new(model.format(), vm.budget.clone()),
         })?;
         let (format, size, config) = (model.format(), model.size(), &settings().engine);
         let on = format_args!("{} with up to {} threads", config.cpu.name(), config.threads);
@@ -62,15 +62,13 @@ impl GuestSession {
 
     /// Runs here and now. The outcome of a background run that was never waited for is dropped.
     pub fn run(&mut self) -> Result<()> {
-        self.settle();
-        self.background = Background::None;
+        self.forget_last_run();
         Ok(self.idle()?.run()?)
     }
 
     /// Each run holds a clone of `runs` for as long as it lasts, which is how they are counted.
     pub fn start(&mut self, runs: &Arc<()>) -> Result<()> {
-        self.settle();
-        self.background = Background::None;
+        self.forget_last_run();
         let most = settings().max_background_runs;
         if Arc::strong_count(runs) > most {
             return Err(error!(
@@ -105,6 +103,12 @@ impl GuestSession {
             }
             Background::Ended(outcome) => outcome,
         }
+    }
+
+    fn forget_last_run(&mut self) {
+        self.settle();
+        self.background = Background::None;
+        self.upstream.has_failed = false;
     }
 
     fn settle(&mut self) {

@@ -1,9 +1,9 @@
-//! A shape and an element type, as a guest states them.
+//! Shapes and element types, as a guest states them and as a model declares them.
 
 use std::fmt::Display;
 use std::ops::Deref;
 
-use wasmedge_tract_engine::DType;
+use wasmedge_tract_engine::{DType, Model, TensorInfo};
 
 use crate::error::{Result, error};
 
@@ -39,4 +39,16 @@ impl Deref for Shape {
 /// The type with this number of TensorFlow's.
 pub fn dtype(code: u32) -> Result<DType> {
     DType::from_tensorflow(code as i32).ok_or_else(|| error!(WrongType, "{code} is not the number of a supported type"))
+}
+
+/// What a model declares of a tensor that is to be fed. An input comes before any other tensor of its name.
+pub fn declared(model: &Model, name: &str) -> Result<TensorInfo> {
+    let input = model.input_index(name).and_then(|index| model.inputs().get(index));
+    Ok(input.cloned().map_or_else(|| model.tensor(name), Ok)?)
+}
+
+/// A declared shape as messages give it, such as `[1, ?, 3]`.
+pub fn written(shape: &[Option<usize>]) -> String {
+    let sizes: Vec<_> = shape.iter().map(|size| size.map_or("?".to_owned(), |size| size.to_string())).collect();
+    format!("[{}]", sizes.join(", "))
 }

@@ -1,11 +1,9 @@
-//! `wasi_ephemeral_nn` for TensorFlow Lite. A graph is a loaded model, and an execution context is a session.
+//! `wasi_ephemeral_nn` for TensorFlow Lite. A graph is a model's file, and an execution context is a session.
 
-use std::sync::Arc;
+use wasmedge_tract_engine::{DType, Format, SessionOptions, TensorInfo};
 
-use wasmedge_tract_engine::{DType, Format, Model, Reservation, SessionOptions, TensorInfo};
-
-use super::shape::Shape;
-use super::{GuestSession, engine};
+use super::shape::{Shape, written};
+use super::{GuestSession, Upload, engine};
 use crate::error::{Kind, Result, error};
 use crate::function::{Call, Function, Returns};
 use crate::memory::{Array, Pointer, Span};
@@ -33,10 +31,9 @@ const TENSORFLOW_LITE: u8 = 4;
 const CPU: u8 = 0;
 const ANY_TARGET: u8 = 3;
 
-pub struct Graph {
-    model: Arc<Model>,
-    _memory: Reservation,
-}
+/// A parsed model can be far larger than its file, and only a session is charged for that. So a graph keeps the file,
+/// by which each context finds the model in the engine's cache.
+pub struct Graph(Upload);
 
 pub fn functions() -> Vec<Function> {
     vec![
@@ -82,14 +79,17 @@ fn load(Call { memory, vm }: &mut Call, files: Array<2>, encoding: u32, target: 
         return Err(error!(InvalidArgument, "a TensorFlow Lite model is one file, not {}", files.count));
     };
     vm.graphs.check_room()?;
-    let model = engine().load(memory.bytes(Span { start, len })?, Format::TensorFlowLite, &vm.budget)?;
-    let graph = Graph { _memory: vm.budget.reserve(model.size())?, model };
-    memory.write_u32(out, vm.graphs.insert(graph)?)
+    let (file, mut upload) = (memory.bytes(Span { start, len })?, Upload::new(&vm.budget)?);
+    engine().load(file, Format::TensorFlowLite, &vm.budget)?;
+    upload.append("", file)?;
+    memory.write_u32(out, vm.graphs.insert(Graph(upload))?)
 }
 
 fn init_execution_context(Call { memory, vm }: &mut Call, graph: u32, out: Pointer) -> Result<()> {
     memory.check_u32(out)?;
-    let model = vm.graphs.get_mut(graph)?.model.clone();
+    let Graph(upload) = vm.graphs.get_mut(graph)?;
+    let file = upload.files().get("").map_or(&[][..], Vec::as_slice);
+    let model = engine().load(file, Format::TensorFlowLite, &vm.budget)?;
     memory.write_u32(out, GuestSession::open(vm, SessionOptions::default(), |_| Ok(model))?)
 }
 
@@ -143,15 +143,14 @@ fn judge_type(input: &TensorInfo, code: u8) -> Result<DType> {
     Ok(dtype)
 }
 
-/// Only the batch and the axes that the model leaves open may vary, or a transposed picture would pass for a resized one.
+/// Only the batch may differ from the size that the file states, or a transposed picture would pass for a resized one.
 fn check_shape(input: &TensorInfo, shape: &[usize]) -> Result<()> {
     let Some(declared) = &input.shape else { return Ok(()) };
     let fits = |(declared, given): (&Option<usize>, &usize)| declared.is_none_or(|size| size == *given);
     if declared.len() == shape.len() && declared.iter().zip(shape).skip(1).all(fits) {
         return Ok(());
     }
-    let sizes: Vec<_> = declared.iter().map(|size| size.map_or("?".to_owned(), |size| size.to_string())).collect();
-    Err(error!(WrongSize, "input {:?} takes the shape [{}], not {shape:?}", input.name, sizes.join(", ")))
+    Err(error!(WrongSize, "input {:?} takes the shape {}, not {shape:?}", input.name, written(declared)))
 }
 
 fn not_preloaded(call: &Call, name: Span) -> Result<()> {

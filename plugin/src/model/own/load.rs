@@ -6,7 +6,7 @@ use std::sync::Arc;
 use wasmedge_tract_engine::{FileKind, Format, Model, SessionOptions};
 
 use super::{Upload, describe};
-use crate::error::{Result, error};
+use crate::error::{Kind, Result, error};
 use crate::function::Call;
 use crate::memory::{Array, Memory, Pointer, Reply, Span};
 use crate::model::{GuestSession, engine};
@@ -65,13 +65,11 @@ struct Options<'a> {
 }
 
 impl<'a> Options<'a> {
-    /// A guest may leave out words from the end, which then count as 0.
     fn read(memory: &'a Memory, array: Array<1>) -> Result<Self> {
-        let mut words = memory.records(array)?.map(|[word]| word);
         let [format, threads, flags, keep, keep_count, tags, tag_count] =
-            std::array::from_fn(|_| words.next().unwrap_or(0));
+            memory.options(array, Kind::InvalidArgument)?;
         let known_format = format.checked_sub(1).map(|index| FORMATS.get(index as usize).copied());
-        if known_format == Some(None) || flags & !PROFILE_FLAG != 0 || words.any(|word| word != 0) {
+        if known_format == Some(None) || flags & !PROFILE_FLAG != 0 {
             return Err(error!(
                 InvalidArgument,
                 "the options (format {format}, flags {flags:#x}) are newer than this plugin"

@@ -6,13 +6,14 @@ use super::{RAW, outputs};
 use crate::error::{Result, error};
 use crate::function::Call;
 use crate::memory::{Array, Memory, Pointer, Span};
-use crate::model::shape::{Shape, dtype};
+use crate::model::shape::{Shape, declared, dtype};
 
 /// In place of a rank: the shape that the input has now.
 const SAME_SHAPE: u32 = u32::MAX;
 
 /// Records may all name one large buffer, and a host cannot interrupt a guest while it is in a call.
 const MOST_BUFFERS: usize = 4096;
+const MOST_BUFFER_BYTES: u64 = 4 << 30;
 
 const CLEAR_INPUTS: u32 = 1;
 const CLEAR_OUTPUTS: u32 = 2;
@@ -49,9 +50,7 @@ fn feed_same_shape(session: &mut Session, name: &str, code: u32, data: &[u8]) ->
     if last.is_some_and(|last| last.bytes().len() == data.len() && given.is_none_or(|given| given == last.dtype())) {
         return Ok(session.feed_bytes(name, data)?);
     }
-    let model = session.model();
-    let declared = model.input_index(name).and_then(|index| model.inputs().get(index)).cloned();
-    let Ok(info) = declared.map_or_else(|| model.tensor(name), Ok) else {
+    let Ok(info) = declared(session.model(), name) else {
         // That words the error for an input, with the names that exist.
         return Ok(session.feed_bytes(name, data)?);
     };
@@ -128,6 +127,18 @@ struct Buffer {
     data: Span,
 }
 
+impl Buffer {
+    /// Adds its size to the `total` of its list.
+    fn check(&self, memory: &Memory, total: &mut u64) -> Result<()> {
+        memory.name(self.name)?;
+        *total += memory.bytes(self.data)?.len() as u64;
+        if *total > MOST_BUFFER_BYTES {
+            return Err(error!(InvalidArgument, "a list of buffers may hold at most {MOST_BUFFER_BYTES} bytes in all"));
+        }
+        Ok(())
+    }
+}
+
 fn buffers(memory: &Memory, buffers: Buffers) -> Result<impl Iterator<Item = Buffer>> {
     let buffer = |[name, name_len, code, start, len]: [u32; 5]| Buffer {
         name: Span { start: name, len: name_len },
@@ -147,19 +158,23 @@ fn buffers(memory: &Memory, buffers: Buffers) -> Result<impl Iterator<Item = Buf
 
 /// Finds a bad address before a run has changed the session's state.
 fn check_buffers(memory: &Memory, records: Buffers) -> Result<()> {
-    buffers(memory, records)?.try_for_each(|buffer| memory.name(buffer.name).and(memory.bytes(buffer.data)).map(drop))
+    let mut total = 0;
+    buffers(memory, records)?.try_for_each(|buffer| buffer.check(memory, &mut total))
 }
 
 fn copy_in(memory: &Memory, session: &mut Session, inputs: Buffers) -> Result<()> {
+    check_buffers(memory, inputs)?;
     buffers(memory, inputs)?
         .try_for_each(|input| feed_same_shape(session, memory.name(input.name)?, input.code, memory.bytes(input.data)?))
 }
 
 fn copy_out(memory: &mut Memory, session: &Session, outputs: Buffers) -> Result<()> {
+    let mut total = 0;
     // Each record is read afresh, because the guest may have laid an earlier buffer over it.
     for index in 0..outputs.count as usize {
-        let Some(Buffer { name, code, data }) = buffers(memory, outputs)?.nth(index) else { break };
-        outputs::copy(memory, session, name, code, data)?;
+        let Some(buffer) = buffers(memory, outputs)?.nth(index) else { break };
+        buffer.check(memory, &mut total)?;
+        outputs::copy(memory, session, buffer.name, buffer.code, buffer.data)?;
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use wasmedge_tract_engine::{AudioFeatures, DType, Stream, StreamMode, StreamOptions};
 
-use crate::error::{Result, error};
+use crate::error::{Kind, Result, error};
 use crate::function::Call;
 use crate::memory::{Array, Memory, Pointer, Reply, Span};
 use crate::model::shape::dtype;
@@ -40,7 +40,8 @@ pub fn reset(call: &mut Call, stream: u32) -> Result<()> {
 pub fn next(Call { memory, vm }: &mut Call, stream: u32, reply: Reply) -> Result<()> {
     let stream = vm.streams.get_mut(stream)?;
     let Some(result) = stream.peek()? else { return memory.reply(reply, &[]) };
-    let _memory = vm.budget.reserve(result.outputs().map(size_of_val).sum())?;
+    // The record, with room to grow.
+    let _memory = vm.budget.reserve(2 * result.outputs().map(size_of_val).sum::<usize>())?;
     let mut record = Record::default();
     record.u64(result.samples.start).u64(result.samples.end);
     record.list(result.outputs(), |record, values| record.list(values, |record, &value| record.f32(value)));
@@ -51,18 +52,15 @@ pub fn next(Call { memory, vm }: &mut Call, stream: u32, reply: Reply) -> Result
     Ok(())
 }
 
-/// A guest may leave out words from the end, which then count as 0.
 fn read_options(memory: &Memory, array: Array<1>) -> Result<StreamOptions> {
-    let mut words = memory.records(array)?.map(|[word]| word);
-    let mut next = || words.next().unwrap_or(0);
-    let [mode, step, length, time_axis, sample_type, channels, offset, scale] = std::array::from_fn(|_| next());
-    let [input, input_len, outputs, output_count, feedback, feedback_count] = std::array::from_fn(|_| next());
-    let [kind, rate, window, hop, fft_length, bands, coefficients, lowest, highest, power, log_offset] =
-        std::array::from_fn(|_| next());
-    if mode > 1 || kind > 2 || power > 1 || words.any(|word| word != 0) {
+    let words = memory.options::<25>(array, Kind::InvalidArgument)?;
+    let [mode, step, length, time_axis, sample_type, channels, offset, scale, words @ ..] = words;
+    let [input, input_len, outputs, output_count, feedback, feedback_count, words @ ..] = words;
+    let [kind, rate, window, hop, fft_length, bands, coefficients, lowest, highest, power, log_offset] = words;
+    if mode > 1 || kind > 2 || power > 1 {
         return Err(error!(
             InvalidArgument,
-            "the stream's options (mode {mode}, features {kind}) are newer than this plugin"
+            "the stream's options (mode {mode}, features {kind}, power {power}) are newer than this plugin"
         ));
     }
     let given = |word: u32| (word > 0).then_some(word as usize);

@@ -4,7 +4,7 @@ mod saved_model;
 pub mod v02;
 pub mod v03;
 
-use wasmedge_tract_engine::{Format, Session, SessionOptions};
+use wasmedge_tract_engine::{Budget, Format, Reservation, Session, SessionOptions};
 
 use super::shape::{Shape, dtype};
 use super::{GuestSession, engine};
@@ -14,6 +14,8 @@ use crate::vm::Vm;
 
 /// A 0.2 tensor handle has 16 bits for the fetch.
 const MOST_FETCHES: usize = u16::MAX as usize;
+/// How many tensors a message lists.
+const MOST_LISTED: u32 = 64;
 
 /// Which of the two modules a function or a session belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,18 +28,20 @@ pub enum Family {
 pub struct State {
     family: Family,
     /// The canonical names of a TensorFlow session's fetches. A tensor's number is its place here.
-    fetches: Vec<String>,
+    fetches: Vec<(String, Reservation)>,
+    budget: Budget,
     /// Counts the runs and clears that end the life of a 0.2 tensor handle.
     epoch: u16,
     /// Why a 0.2 feed failed, which its function could not say.
     rejected: Option<Error>,
-    last_run: Option<bool>,
+    /// Whether the latest run was one of upstream's and failed, which the engine may not have seen.
+    pub(super) has_failed: bool,
 }
 
 impl State {
-    pub fn new(format: Format) -> Self {
+    pub fn new(format: Format, budget: Budget) -> Self {
         let family = if format == Format::TensorFlowLite { Family::Lite } else { Family::TensorFlow };
-        Self { family, fetches: Vec::new(), epoch: 0, rejected: None, last_run: None }
+        Self { family, fetches: Vec::new(), budget, epoch: 0, rejected: None, has_failed: false }
     }
 }
 
@@ -122,14 +126,16 @@ impl Adapter<'_> {
             if self.state.fetches.len() == MOST_FETCHES {
                 return Err(error!(Limit, "a session may fetch at most {MOST_FETCHES} tensors"));
             }
-            self.state.fetches.push(self.session.model().tensor(name)?.name);
+            let canonical = self.session.model().tensor(name)?.name;
+            let memory = self.state.budget.reserve(size_of::<(String, Reservation)>() + canonical.capacity())?;
+            self.state.fetches.push((canonical, memory));
         }
         Ok(self.session.fetch(name)?)
     }
 
     fn find_fetch(&self, name: &str) -> Result<Option<usize>> {
         let position =
-            |name: &str| self.state.fetches.iter().position(|fetch| without_zero(fetch) == without_zero(name));
+            |name: &str| self.state.fetches.iter().position(|(fetch, _)| without_zero(fetch) == without_zero(name));
         // Describing a tensor allocates, so it is left for aliases.
         position(name).map_or_else(|| Ok(position(&self.session.model().tensor(name)?.name)), |found| Ok(Some(found)))
     }
@@ -149,12 +155,12 @@ impl Adapter<'_> {
         if self.state.family == Family::TensorFlow {
             self.state.epoch = self.state.epoch.wrapping_add(1);
         }
-        self.state.last_run = Some(false);
+        self.state.has_failed = true;
         if let Some(cause) = self.state.rejected.take() {
             return Err(Error::new(cause.kind, format_args!("an input was rejected: {cause}")));
         }
         self.session.run()?;
-        self.state.last_run = Some(true);
+        self.state.has_failed = false;
         Ok(())
     }
 
@@ -166,23 +172,24 @@ impl Adapter<'_> {
             Family::TensorFlow => (self.find_fetch(name)?, "the tensors given to append_output"),
         };
         found.map(|index| index as u32).ok_or_else(|| {
-            let names: Vec<_> = (0..).map_while(|index| self.tensor_name(index)).collect();
-            error!(UnknownTensor, "{name:?} is not among {what}, which are {names:?}")
+            let names: Vec<_> = (0..MOST_LISTED).map_while(|index| self.tensor_name(index)).collect();
+            let more = if self.tensor_name(MOST_LISTED).is_some() { " and more" } else { "" };
+            error!(UnknownTensor, "{name:?} is not among {what}, which are {names:?}{more}")
         })
     }
 
     fn tensor_name(&self, tensor: u32) -> Option<&str> {
         match self.state.family {
             Family::Lite => self.session.model().outputs().get(tensor as usize).map(|output| &*output.name),
-            Family::TensorFlow => self.state.fetches.get(tensor as usize).map(String::as_str),
+            Family::TensorFlow => self.state.fetches.get(tensor as usize).map(|(name, _)| &**name),
         }
     }
 
     /// `None` for a tensor without a result.
     fn contents(&self, tensor: u32) -> Result<Option<Contents<'_>>> {
         let name = self.tensor_name(tensor).ok_or_else(|| error!(BadHandle, "the session has no tensor {tensor}"))?;
-        Ok(match (self.state.last_run, self.session.output(name)) {
-            (Some(false), _) => None,
+        Ok(match (self.state.has_failed, self.session.output(name)) {
+            (true, _) => None,
             (_, Ok(result)) => Some(Contents::Bytes(result.bytes())),
             (_, Err(_)) if self.state.family == Family::Lite => self.stated_size(tensor).map(Contents::Zeros),
             (_, Err(_)) => None,

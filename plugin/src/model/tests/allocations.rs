@@ -3,8 +3,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use crate::function::Function;
-use crate::vm::Vm;
+use super::*;
 
 thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
 
@@ -27,43 +26,7 @@ unsafe impl GlobalAlloc for Counting {
     }
 }
 
-// Addresses in the guest's memory.
-const OUT: u64 = 0;
-const X: u64 = 4;
-const Y: u64 = 5;
-const SHAPE: u64 = 8;
-const DATA: u64 = 24;
-const BUFFERS: u64 = 36;
-const MODEL: u64 = 76;
-
-struct Guest {
-    functions: Vec<Function>,
-    vm: Vm,
-    memory: Vec<u8>,
-}
-
 impl Guest {
-    fn new(functions: Vec<Function>, model: &[u8]) -> Self {
-        let words = [
-            &[0, u64::from(u16::from_le_bytes(*b"xy")), 1, 0, 3, 0, 0, 0, 0][..],
-            &[X, 1, 1, DATA, 12, Y, 1, 1, DATA, 12],
-        ];
-        let memory =
-            words.concat().iter().flat_map(|&word| (word as u32).to_le_bytes()).chain(model.to_vec()).collect();
-        Self { functions, vm: Vm::default(), memory }
-    }
-
-    fn call(&mut self, name: &str, arguments: &[u64]) -> u64 {
-        let function = self.functions.iter().find(|function| function.name == name).unwrap();
-        let result = function.call(&mut self.vm, Some(&mut self.memory), &mut arguments.iter().copied());
-        assert!(self.vm.last_error.is_none(), "{name}: {:?}", self.vm.last_error);
-        result
-    }
-
-    fn model_len(&self) -> u64 {
-        self.memory.len() as u64 - MODEL
-    }
-
     #[track_caller]
     fn assert_warm_turns_allocate_nothing(&mut self, turn: impl Fn(&mut Self)) {
         (0..3).for_each(|_| turn(self));
@@ -75,7 +38,7 @@ impl Guest {
 
 #[test]
 fn a_lite_session() {
-    let mut guest = Guest::new(super::lite_functions(), include_bytes!("../../../tests/models/affine.tflite"));
+    let mut guest = Guest::new(lite_functions(), AFFINE);
     guest.call("create_session", &[MODEL, guest.model_len(), OUT]);
     guest.assert_warm_turns_allocate_nothing(|guest| {
         guest.call("append_input", &[0, X, 1, DATA, 12]);
@@ -90,7 +53,7 @@ fn a_lite_session() {
 
 #[test]
 fn a_tensorflow_session() {
-    let mut guest = Guest::new(super::tensorflow_functions(), include_bytes!("../../../tests/models/graph.pb"));
+    let mut guest = Guest::new(tensorflow_functions(), GRAPH);
     let session = guest.call("wasmedge_tensorflow_create_session", &[MODEL, guest.model_len()]);
     guest.assert_warm_turns_allocate_nothing(|guest| {
         guest.call("wasmedge_tensorflow_append_input", &[session, X, 1, 0, SHAPE, 2, 1, DATA, 12]);
