@@ -27,7 +27,7 @@ pub enum ErrorKind {
     WrongSize = 8,
     /// An input was not given before the run.
     MissingInput = 9,
-    /// One of the host's limits was reached. The message names its setting.
+    /// One of the host's limits was reached. The message says which.
     Limit = 10,
     /// The model failed while running, or has not run yet.
     Run = 11,

@@ -155,9 +155,10 @@ impl<'a> Image<'a> {
 
     /// Sets a session's input, without the pixels passing through the guest's memory.
     ///
-    /// The size, type, layout and quantisation come from the model. One that takes any size gets the photo's own, or
-    /// its region's. The mean and deviation come from the model's TFLite metadata. A float input without any needs
-    /// [`range`](Self::range) or [`normalize`](Self::normalize), because a wrong guess would give wrong answers.
+    /// The size, type, layout and quantisation come from the model. A TensorFlow graph that takes any size gets the
+    /// photo's own, or its region's. The mean and deviation come from the model's TFLite metadata. A float input
+    /// without any needs [`range`](Self::range) or [`normalize`](Self::normalize), because a wrong guess would give
+    /// wrong answers.
     ///
     /// ```no_run
     /// use wasmedge_tract_guest::Session;
@@ -174,6 +175,7 @@ impl<'a> Image<'a> {
 
     /// The same as [`feed`](Self::feed), at a chosen size, for a model that takes more than one.
     pub fn feed_sized(&self, session: &mut Session, input: impl TensorKey, width: u32, height: u32) -> Result<Mapping> {
+        session.is_resized |= [width, height] != [0, 0];
         self.source().feed([width, height], session.handle()?.0, session.input_name(&input)?).map(Mapping::from_words)
     }
 

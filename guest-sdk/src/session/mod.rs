@@ -44,7 +44,7 @@ pub struct Session {
     handle: Result<Handle>,
     model: ModelInfo,
     /// Whether an input was given a shape, after which the outputs' need not be those that the model states.
-    is_resized: bool,
+    pub(crate) is_resized: bool,
     chain: chaining::Chain,
 }
 

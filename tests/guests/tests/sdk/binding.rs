@@ -5,6 +5,7 @@ use std::arch::wasm32::memory_grow;
 use std::mem;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use wasmedge_tract_guest::imaging::{Image, PixelFormat};
 use wasmedge_tract_guest::{ErrorKind, Session};
 
 use crate::{assert_fails, open};
@@ -50,6 +51,16 @@ fn a_bound_loop_allocates_nothing_and_survives_growing_memory() {
     }
     assert_eq!(ALLOCATIONS.0.load(Relaxed), before);
     assert_eq!(y, [7.0; 3]);
+}
+
+#[test]
+fn an_output_follows_an_image_that_was_fed_at_another_size() {
+    let (mut session, mut scores) = (open("segmenter.tflite"), [0f32; 2 * 2 * 3]);
+    Image::raw(&[255], 1, 1, PixelFormat::Gray).range(0.0, 1.0).feed_sized(&mut session, 0, 2, 2).unwrap();
+    let mut binding = session.bind();
+    binding.output(0, &mut scores).unwrap();
+    binding.run().unwrap();
+    assert_eq!(scores, [0.5; 12]);
 }
 
 #[test]
