@@ -1,6 +1,6 @@
 //! Samples from a WAV file, bare 16-bit sound or a table, read as they arrive.
 
-use std::io::{BufRead, Cursor, Read};
+use std::io::{self, BufRead, Cursor, Read};
 
 use anyhow::{Context, Result, ensure};
 use hound::{SampleFormat, WavReader};
@@ -39,7 +39,7 @@ impl Signal {
             let table = Table::open(Box::new(input), options)?;
             return Ok(Self { rate: None, channels: table.columns() as u32, body: Body::Table(table) });
         }
-        let wav = WavReader::new(input).context("cannot read the WAV file's header")?;
+        let wav = WavReader::new(Header { input, last_word: 0 }).context("cannot read the WAV file's header")?;
         let (spec, bytes) = (wav.spec(), usize::from(wav.spec().bits_per_sample).div_ceil(8));
         ensure!(
             (1..=4).contains(&bytes),
@@ -47,11 +47,14 @@ impl Signal {
             spec.bits_per_sample
         );
         let len = u64::from(wav.len()) * bytes as u64;
-        let body = Body::Sound {
-            data: Box::new(wav.into_inner().take(len)),
-            bytes,
-            is_float: spec.sample_format == SampleFormat::Float,
-        };
+        let Header { input, last_word: stated_len } = wav.into_inner();
+        ensure!(
+            len == u64::from(stated_len),
+            "the WAV file pads its {}-bit samples: save it with 16, 24 or 32 bits and no padding",
+            spec.bits_per_sample
+        );
+        let is_float = spec.sample_format == SampleFormat::Float;
+        let body = Body::Sound { data: Box::new(input.take(len)), bytes, is_float };
         Ok(Self { rate: Some(spec.sample_rate), channels: spec.channels.into(), body })
     }
 
@@ -115,6 +118,20 @@ fn pump<T: wasmedge_tract_guest::TensorType>(
     }
     stream.flush()?;
     stream.results().try_for_each(|result| each(result?))
+}
+
+/// A WAV header ends in the samples' size in bytes, which `hound` keeps to itself.
+struct Header<R> {
+    input: R,
+    last_word: u32,
+}
+
+impl<R: Read> Read for Header<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = self.input.read(buffer)?;
+        self.last_word = buffer[..len].iter().fold(self.last_word, |word, &byte| word >> 8 | u32::from(byte) << 24);
+        Ok(len)
+    }
 }
 
 /// Whatever whole samples each read brings, so that live sound is not kept waiting.

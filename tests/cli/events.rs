@@ -75,6 +75,9 @@ fn wav_files_of_every_depth_run_from_minus_one_to_one() {
     }
     assert_eq!(echo(&host, [0, 0x40], "--scores --bare --scale 4").text(), "1\t[2.0]\n");
     echo(&host, wav(1, 8, 1, &[0; 2]), "--rate 16000").assert_fails("100 samples a second, not 16000");
+    let mut padded = wav(1, 32, 1, &[0; 12]);
+    padded[34] = 24;
+    echo(&host, padded, "").assert_fails("pads its 24-bit samples");
     echo(&host, [0; 3], "--bare").assert_fails("in the middle of a sample");
 }
 
