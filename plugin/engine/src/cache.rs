@@ -1,6 +1,6 @@
 //! A short list of shared things, which forgets those used least lately.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 pub(crate) struct Cache<T>(Mutex<Vec<Arc<T>>>);
 
@@ -31,15 +31,46 @@ impl<T> Cache<T> {
         self.entries().iter().map(|entry| size(entry)).sum()
     }
 
-    /// An entry that is in use costs nothing to keep, so only idle ones count towards `most_bytes`.
-    pub fn trim(&self, most_entries: usize, most_bytes: usize, size: impl Fn(&T) -> usize) {
-        let (mut entries, mut bytes) = (self.entries(), 0);
+    /// An entry that is in use costs nothing to keep, so only idle ones count towards `most_bytes`. Returns what they
+    /// leave of it.
+    pub fn trim(&self, most_entries: usize, mut most_bytes: usize, size: impl Fn(&T) -> usize) -> usize {
+        let mut entries = self.entries();
         entries.truncate(most_entries);
         entries.retain(|entry| {
-            let idle = Arc::strong_count(entry) == 1;
-            bytes += if idle { size(entry) } else { 0 };
-            !idle || bytes <= most_bytes
+            let idle_bytes = if Arc::strong_count(entry) == 1 { size(entry) } else { 0 };
+            most_bytes.checked_sub(idle_bytes).map(|left| most_bytes = left).is_some()
         });
+        most_bytes
+    }
+}
+
+/// Caches that share one allowance for their idle entries. Each lasts only as long as its owner.
+pub(crate) struct Caches<T>(Mutex<Vec<Weak<Cache<T>>>>);
+
+impl<T> Default for Caches<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T> Caches<T> {
+    /// Oldest first.
+    fn members(&self) -> MutexGuard<'_, Vec<Weak<Cache<T>>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn add(&self) -> Arc<Cache<T>> {
+        let (cache, mut members) = (Arc::default(), self.members());
+        members.retain(|member| member.strong_count() > 0);
+        members.push(Arc::downgrade(&cache));
+        cache
+    }
+
+    /// `most_entries` is for each cache, and `most_bytes` for all together. The newest caches are served first.
+    pub fn trim(&self, most_entries: usize, mut most_bytes: usize, size: impl Fn(&T) -> usize) {
+        for cache in self.members().iter().rev().filter_map(Weak::upgrade) {
+            most_bytes = cache.trim(most_entries, most_bytes, &size);
+        }
     }
 }
 

@@ -7,12 +7,12 @@ use std::time::Duration;
 use wasmedge_tract_kernels::{self as kernels, Cpu};
 
 use crate::budget::Budget;
-use crate::cache::Cache;
-use crate::error::{Result, contain, ensure};
+use crate::cache::{Cache, Caches};
+use crate::error::{Error, Result, bail, contain, ensure};
 use crate::executor::Context;
 use crate::format::{FileKind, Format};
 use crate::import::{Source, tensorflow, tflite};
-use crate::model::Model;
+use crate::model::{Model, Plan};
 use crate::session::{Session, SessionOptions};
 use crate::tensor::{Arena, DType};
 
@@ -62,11 +62,12 @@ impl Config {
 pub struct Engine {
     config: Config,
     models: Cache<Model>,
+    plans: Arc<Caches<Plan>>,
 }
 
 impl Engine {
     pub fn new(config: Config) -> Self {
-        Self { config, models: Cache::default() }
+        Self { config, models: Cache::default(), plans: Arc::default() }
     }
 
     /// Parses a copy of a `.tflite` file or a frozen GraphDef. Bytes that were loaded lately give the same model again,
@@ -82,7 +83,7 @@ impl Engine {
             Ok(match format {
                 Format::TensorFlowLite => Box::new(tflite::open(file, &cx.arena)?),
                 Format::GraphDef => Box::new(tensorflow::open_graph_def(file, &cx.arena)?),
-                Format::SavedModel => crate::error::bail!(BadModel, "a SavedModel is loaded from its whole folder"),
+                Format::SavedModel => bail!(BadModel, "a SavedModel is loaded from its whole folder"),
             })
         })?;
         self.models.insert(model.clone());
@@ -128,8 +129,9 @@ impl Engine {
         budget: &Budget,
         open: impl FnOnce(&mut Context) -> Result<Box<dyn Source>>,
     ) -> Result<Arc<Model>> {
-        let account = budget.remainder();
-        let source = contain(|| open(&mut self.config.context(Arena::exact(account.clone()), None)));
-        Ok(Arc::new(Model::new(format, source.map_err(crate::Error::blame_model)?, account.used())))
+        budget.build(|account| {
+            let source = contain(|| open(&mut self.config.context(Arena::exact(account.clone()), None)));
+            Ok(Arc::new(Model::new(format, source.map_err(Error::blame_model)?, account.used(), self.plans.clone())))
+        })
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::budget::{Budget, Reservation};
-use crate::cache::Cache;
+use crate::cache::{Cache, Caches};
 use crate::engine::Config;
 use crate::error::{Result, contain};
 use crate::executor::Context;
@@ -16,6 +16,7 @@ use crate::plan;
 use crate::tensor::{Arena, Tensor};
 
 const MOST_PLANS: usize = 8;
+/// For all models together: no guest is charged for a plan that is idle.
 const MOST_IDLE_PLAN_BYTES: usize = 256 << 20;
 
 pub struct Model {
@@ -23,7 +24,9 @@ pub struct Model {
     pub(crate) source: Box<dyn Source>,
     /// What the parsed file holds, without the plans.
     pub(crate) source_bytes: usize,
-    plans: Cache<Plan>,
+    plans: Arc<Cache<Plan>>,
+    /// Those of all the engine's models.
+    all_plans: Arc<Caches<Plan>>,
 }
 
 /// What a session wants a plan for.
@@ -47,8 +50,13 @@ pub(crate) struct Plan {
 }
 
 impl Model {
-    pub(crate) fn new(format: Format, source: Box<dyn Source>, source_bytes: usize) -> Self {
-        Self { format, source, source_bytes, plans: Cache::default() }
+    pub(crate) fn new(
+        format: Format,
+        source: Box<dyn Source>,
+        source_bytes: usize,
+        all_plans: Arc<Caches<Plan>>,
+    ) -> Self {
+        Self { format, source, source_bytes, plans: all_plans.add(), all_plans }
     }
 
     pub fn format(&self) -> Format {
@@ -116,7 +124,7 @@ impl Model {
     /// The graph from `feeds` to `fetches`, pruned and folded but not yet fused or packed.
     pub(crate) fn simplified(&self, config: &Config, cx: &mut Context, request: &Request) -> Result<Plan> {
         let Request { feeds, fetches, .. } = *request;
-        let job = Job::new(&cx.arena, &config.limits)?;
+        let job = Job::new(cx, &config.limits)?;
         let mut imported = self.source.import(&job, feeds, fetches).map_err(crate::Error::blame_model)?;
         let graph_memory = job.finish();
         let unchanged =
@@ -140,14 +148,21 @@ impl Model {
         {
             return Ok(plan);
         }
-        let mut cx = config.context(Arena::exact(budget.remainder()), None);
-        let plan = contain(|| {
-            let mut plan = self.simplified(config, &mut cx, request)?;
-            plan::compile(&mut cx, &mut plan.graph)?;
-            Ok(Arc::new(Plan { bytes: cx.arena.budget().used(), ..plan }))
+        self.trim_plans();
+        let plan = budget.build(|account| {
+            let mut cx = config.context(Arena::exact(account), None);
+            contain(|| {
+                let mut plan = self.simplified(config, &mut cx, request)?;
+                plan::compile(&mut cx, &mut plan.graph)?;
+                Ok(Arc::new(Plan { bytes: cx.arena.budget().used(), ..plan }))
+            })
         })?;
         self.plans.insert(plan.clone());
-        self.plans.trim(MOST_PLANS, MOST_IDLE_PLAN_BYTES, |plan| plan.bytes);
+        self.trim_plans();
         Ok(plan)
+    }
+
+    fn trim_plans(&self) {
+        self.all_plans.trim(MOST_PLANS, MOST_IDLE_PLAN_BYTES, |plan| plan.bytes);
     }
 }

@@ -1,18 +1,18 @@
 //! Model files in, format-neutral graphs out.
 
 mod compose;
+mod job;
 pub(crate) mod tensorflow;
 pub(crate) mod tflite;
 
-use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
-use crate::budget::Reservation;
-use crate::engine::Limits;
-use crate::error::{Error, Result, ensure, error};
+pub(crate) use job::Job;
+
+use crate::error::{Error, Result, error};
 use crate::graph::Graph;
 use crate::info::{OperatorInfo, Signature, TensorInfo};
-use crate::tensor::{Arena, DType, Tensor};
+use crate::tensor::{DType, Tensor};
 
 /// Names a tensor within one model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -49,7 +49,7 @@ pub(crate) trait Source: Send + Sync {
     /// The bytes that were loaded, for a format that is one file.
     fn file(&self) -> Option<&[u8]>;
 
-    /// Runs on every feed and fetch, so it must not allocate when it succeeds.
+    /// Runs on every feed and fetch, so it must not allocate when it finds a name again.
     fn find(&self, name: &str, role: Role) -> Result<TensorId>;
 
     fn describe(&self, id: TensorId) -> TensorInfo;
@@ -64,50 +64,6 @@ pub(crate) struct Imported {
     pub graph: Graph,
     /// The value of each variable at the start of a session. Handles are the same in every graph of a model.
     pub variables: Vec<Option<Tensor>>,
-}
-
-/// The resources of one import, which keep a small file from expanding into a huge or deep graph.
-pub(crate) struct Job<'a> {
-    pub arena: &'a Arena,
-    limits: &'a Limits,
-    nodes: Cell<usize>,
-    depth: Cell<usize>,
-    memory: RefCell<Reservation>,
-}
-
-impl<'a> Job<'a> {
-    pub fn new(arena: &'a Arena, limits: &'a Limits) -> Result<Self> {
-        Ok(Self { arena, limits, nodes: Cell::new(0), depth: Cell::new(0), memory: arena.reserve(0)?.into() })
-    }
-
-    /// Counts one node of the file, which has so many inputs and outputs.
-    pub fn count_node(&self, wires: usize) -> Result<()> {
-        const BYTES_PER_NODE: usize = 512;
-        const BYTES_PER_WIRE: usize = 256;
-        let limit = self.limits.graph_nodes;
-        self.nodes.set(self.nodes.get() + 1);
-        ensure!(self.nodes.get() <= limit, Limit, "the graph passes the limit of {limit} nodes");
-        self.charge(wires.saturating_mul(BYTES_PER_WIRE).saturating_add(BYTES_PER_NODE))
-    }
-
-    /// Accounts for memory that the graph holds outside its tensors.
-    pub fn charge(&self, bytes: usize) -> Result<()> {
-        self.memory.borrow_mut().grow(bytes)
-    }
-
-    pub fn nested<T>(&self, import: impl FnOnce() -> Result<T>) -> Result<T> {
-        let limit = self.limits.nesting;
-        ensure!(self.depth.get() < limit, Limit, "loops, branches and calls pass the nesting limit of {limit}");
-        self.depth.set(self.depth.get() + 1);
-        let result = import();
-        self.depth.set(self.depth.get() - 1);
-        result
-    }
-
-    /// What the imported graph itself is charged.
-    pub fn finish(self) -> Reservation {
-        self.memory.into_inner()
-    }
 }
 
 /// Every operator that the engine imports.

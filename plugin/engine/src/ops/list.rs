@@ -6,14 +6,23 @@ use super::concat::{concat, split, stack};
 use super::prelude::*;
 use super::shape::indices;
 use crate::budget::Reservation;
+use crate::tensor::MOST_AXES;
 
 pub(crate) struct TensorList {
     dtype: DType,
     /// The shape of an item, with -1 for a length that is not known.
     item_shape: Option<TVec<i64>>,
     items: Vec<Option<Tensor>>,
-    /// For the capacity of `items`.
-    _reservation: Reservation,
+    /// The most that an item takes, apart from its elements.
+    item_bytes: usize,
+    /// That much for the whole capacity of `items`.
+    memory: Reservation,
+}
+
+/// What a tensor takes apart from its elements. A shape of many axes is stored on the heap.
+fn handle_bytes(rank: usize) -> usize {
+    let is_spilled = rank > Shape::new().inline_size();
+    size_of::<Option<Tensor>>() + if is_spilled { rank.next_power_of_two() * size_of::<usize>() } else { 0 }
 }
 
 /// A shape with -1 for unknown lengths, where the scalar -1 means that the rank is unknown too.
@@ -23,8 +32,17 @@ fn partial_shape(hint: Option<&Tensor>) -> Result<Option<TVec<i64>>> {
 
 impl TensorList {
     fn new(cx: &Context, dtype: DType, item_shape: Option<TVec<i64>>, capacity: usize) -> Result<Self> {
-        let reservation = cx.arena.reserve(capacity.saturating_mul(size_of::<Option<Tensor>>()))?;
-        Ok(Self { dtype, item_shape, items: Vec::with_capacity(capacity), _reservation: reservation })
+        let item_bytes = handle_bytes(0);
+        let memory = cx.arena.reserve(capacity.saturating_mul(item_bytes))?;
+        Ok(Self { dtype, item_shape, items: Vec::with_capacity(capacity), item_bytes, memory })
+    }
+
+    fn make_room(&mut self, item_bytes: usize) -> Result<()> {
+        if item_bytes > self.item_bytes {
+            self.memory.grow((item_bytes - self.item_bytes) * self.items.capacity())?;
+            self.item_bytes = item_bytes;
+        }
+        Ok(())
     }
 
     pub fn len(&self) -> usize {
@@ -37,6 +55,7 @@ impl TensorList {
         inputs.take(0);
         let copy = |list: &Self, capacity: usize| {
             let mut copy = Self::new(cx, list.dtype, list.item_shape.clone(), capacity)?;
+            copy.make_room(list.item_bytes)?;
             copy.items.extend_from_slice(&list.items);
             Ok::<_, Error>(copy)
         };
@@ -51,6 +70,7 @@ impl TensorList {
 
     fn set(&mut self, at: usize, item: Tensor) -> Result<()> {
         item.expect_type(self.dtype)?;
+        self.make_room(handle_bytes(item.rank()))?;
         self.items[at] = Some(item);
         Ok(())
     }
@@ -76,6 +96,27 @@ impl TensorList {
         }
     }
 
+    /// Like [`Self::get`], with room for each item and one copy of it. Finding a shape for the zeros may take a walk
+    /// along the whole list, so they are made once.
+    fn get_many(
+        &self,
+        cx: &Context,
+        picks: impl ExactSizeIterator<Item = i64>,
+        hint: Option<&Tensor>,
+    ) -> Result<(Vec<Tensor>, Reservation)> {
+        let hinted = hint.map_or(0, Tensor::len).max(self.item_shape.as_ref().map_or(0, TVec::len));
+        let item_bytes = self.item_bytes.max(handle_bytes(hinted.min(MOST_AXES)));
+        let memory = cx.arena.reserve(3 * picks.len() * item_bytes)?;
+        let (mut items, mut zeros) = (Vec::with_capacity(picks.len()), None);
+        for at in picks {
+            items.push(match self.items[index(at, self.len())?].as_ref().or(zeros.as_ref()) {
+                Some(item) => item.clone(),
+                None => zeros.insert(self.get(cx, at, hint)?).clone(),
+            });
+        }
+        Ok((items, memory))
+    }
+
     fn gather(
         &self,
         cx: &mut Context,
@@ -85,8 +126,7 @@ impl TensorList {
         if picks.len() == 0 {
             return cx.arena.zeros(self.dtype, &joined(&[&[0], &self.default_shape(hint)?]));
         }
-        let _working = cx.arena.reserve(3 * picks.len() * size_of::<Tensor>())?;
-        let items = picks.map(|at| self.get(cx, at, hint)).collect::<Result<Vec<_>>>()?;
+        let (items, _working) = self.get_many(cx, picks, hint)?;
         stack(cx, &items.iter().collect::<Vec<_>>(), 0)
     }
 }
@@ -207,8 +247,7 @@ fn scatter(cx: &Context, inputs: &mut Inputs) -> Result<TensorList> {
 }
 
 fn concat_items(cx: &mut Context, list: &TensorList, hint: Option<&Tensor>) -> Result<Outputs> {
-    let _working = cx.arena.reserve(2 * list.len() * size_of::<Tensor>())?;
-    let items = (0..list.len() as i64).map(|at| list.get(cx, at, hint)).collect::<Result<Vec<_>>>()?;
+    let (items, _working) = list.get_many(cx, (0..list.len()).map(|at| at as i64), hint)?;
     let joined = if items.is_empty() {
         let declared = partial_shape(hint)?.or(list.item_shape.clone()).unwrap_or(tvec![0]);
         let lengths = declared.iter().enumerate().map(|(axis, &len)| size(if axis == 0 { 0 } else { len }));

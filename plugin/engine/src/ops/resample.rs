@@ -32,9 +32,10 @@ type AddTap<'a> = dyn FnMut(i64, f32) + 'a;
 /// Gives an axis `count` pixels. `taps` lists what each is made of.
 fn weigh(cx: &Context, x: &Tensor, axis: usize, count: usize, taps: &dyn Fn(usize, &mut AddTap)) -> Result<Tensor> {
     let ([_, len, inner], mut y) = (x.around(axis), cx.arena.zeros(DType::F32, &resized(x.shape(), axis, count))?);
-    let source = x.as_slice::<f32>()?;
+    // One line may read the whole axis.
+    let (source, lines_per_check) = (x.as_slice::<f32>()?, ((1 << 20) / (len * inner).max(1)).clamp(1, 64));
     for (at, line) in y.as_mut_slice::<f32>()?.chunks_exact_mut(inner.max(1)).enumerate() {
-        if at.is_multiple_of(64) {
+        if at.is_multiple_of(lines_per_check) {
             cx.check_deadline()?;
         }
         taps(at % count, &mut |tap, weight| {

@@ -126,6 +126,7 @@ impl Op for Stitch {
         let row = first.shape().get(first_places.rank()..).unwrap_or_default();
         let mut y = cx.arena.zeros(first.dtype(), &joined(&[&[count], row]))?;
         for (places, part) in places.iter().zip(parts) {
+            cx.check_deadline()?;
             y = scatter(cx, &y, &expand(places, places.rank())?, part, None)?;
         }
         one(y)

@@ -50,6 +50,7 @@ impl Op for SpreadDepth {
         let (_, before) = place(count, [taps, stride, dilation], (!same).then_some([0; 2]))?;
         let mut images = cx.arena.zeros(x.dtype(), &[batch, count, height, width, taps, channels])?;
         for tap in (0..taps).take_while(|_| !x.is_empty()) {
+            cx.check_deadline()?;
             // Slice `i` reaches depth `i * stride + tap * dilation - before`, if the output has it.
             let first = before.saturating_sub(tap * dilation).div_ceil(stride);
             let start = first * stride + tap * dilation - before;

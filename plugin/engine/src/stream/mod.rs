@@ -15,13 +15,13 @@ mod pulsed;
 mod queue;
 mod window;
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::ops::Range;
 
 pub use features::AudioFeatures;
 
 use crate::error::{Error, Result, contain, ensure, error};
-use crate::import::Role;
+use crate::import::{Interface, Role};
 use crate::info::TensorInfo;
 use crate::session::Session;
 use crate::tensor::{DType, Tensor};
@@ -29,6 +29,9 @@ use frames::Frames;
 
 /// A push is refused while this many results are waiting to be read.
 pub const MOST_UNREAD_RESULTS: u64 = 4096;
+
+/// Each is looked up among the others, on every run.
+const MOST_OUTPUTS: usize = 4096;
 
 /// Lengths count frames: samples, or with audio features, frames of those.
 #[derive(Clone, Copy, Debug)]
@@ -217,14 +220,21 @@ fn describe(session: &Session, name: &str, role: Role) -> Result<TensorInfo> {
     Ok(source.describe(source.find(name, role)?))
 }
 
+/// The model's inputs or outputs, without those that are fed back.
+fn not_fed_back<'a>(session: &'a Session, options: &StreamOptions, role: Role) -> Result<Vec<&'a TensorInfo>> {
+    let (source, is_feed) = (&session.model().source, role == Role::Feed);
+    let names = options.feedback.iter().map(|(output, input)| if is_feed { input } else { output });
+    let fed_back = names.map(|name| source.find(name, role)).collect::<Result<HashSet<_>>>()?;
+    let Interface { inputs, input_ids, outputs, output_ids, .. } = source.interface();
+    let tensors = if is_feed { inputs.iter().zip(input_ids) } else { outputs.iter().zip(output_ids) };
+    Ok(tensors.filter(|(_, id)| !fed_back.contains(id)).map(|(info, _)| info).collect())
+}
+
 fn choose_input(session: &Session, options: &StreamOptions) -> Result<TensorInfo> {
     if let Some(name) = &options.input {
         return describe(session, name, Role::Feed);
     }
-    let model = session.model();
-    let is_fed_back = |index| options.feedback.iter().any(|(_, input)| model.input_index(input) == Some(index));
-    let mut candidates: Vec<&TensorInfo> =
-        model.inputs().iter().enumerate().filter(|&(index, _)| !is_fed_back(index)).map(|(_, input)| input).collect();
+    let (model, mut candidates) = (session.model(), not_fed_back(session, options, Role::Feed)?);
     if candidates.len() > 1 {
         candidates.retain(|input| session.input(&input.name).is_none());
     }
@@ -244,19 +254,13 @@ fn choose_outputs(session: &Session, options: &StreamOptions) -> Result<Vec<Tens
     if !options.outputs.is_empty() {
         return options.outputs.iter().map(|name| describe(session, name, Role::Fetch)).collect();
     }
-    let model = session.model();
-    let is_fed_back = |index| options.feedback.iter().any(|(output, _)| model.output_index(output) == Some(index));
-    let outputs: Vec<TensorInfo> = model
-        .outputs()
-        .iter()
-        .enumerate()
-        .filter(|&(index, _)| !is_fed_back(index))
-        .map(|(_, output)| output.clone())
-        .collect();
+    let outputs = not_fed_back(session, options, Role::Fetch)?;
+    let count = outputs.len();
+    ensure!(count <= MOST_OUTPUTS, Limit, "the model has {count} outputs, and a stream takes at most {MOST_OUTPUTS}");
     ensure!(
         !outputs.is_empty(),
         InvalidArgument,
         "every output of the model is fed back: name those that make a result"
     );
-    Ok(outputs)
+    Ok(outputs.into_iter().cloned().collect())
 }

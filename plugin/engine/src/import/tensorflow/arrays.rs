@@ -70,8 +70,7 @@ pub(super) fn reverse_by_mask(op: &mut Operator) -> Wires {
 }
 
 pub(super) fn partition(op: &mut Operator) -> Wires {
-    let ([x, owners], count) = (op.first()?, op.node.count("num_partitions")?);
-    (0..count).try_for_each(|_| op.scope.importer.job.count_node(8))?;
+    let ([x, owners], count) = (op.first()?, op.output_count("num_partitions")?);
     let part = |part: usize| {
         let part = op.constant(crate::Tensor::scalar(part as i32));
         let mask = op.binary(Binary::Equal, owners, part);

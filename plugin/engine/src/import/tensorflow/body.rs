@@ -4,9 +4,15 @@ use std::collections::HashMap;
 
 use super::constants;
 use super::proto::{FunctionDef, NodeDef};
+use crate::budget::Reservation;
 use crate::error::{Result, ensure, error};
 use crate::import::TensorId;
 use crate::tensor::{Arena, Tensor};
+
+/// An operator's name is looked up for each reader of its outputs. It may be a function's, which has a few hundred bytes.
+const LONGEST_OPERATOR: usize = 1024;
+/// For an entry in the tables that are kept, or made while loading, of a body's nodes and results.
+const BYTES_PER_NAME: usize = 384;
 
 /// Inside a function, an output goes by name. These operators have more than one name; the first is left out.
 #[rustfmt::skip]
@@ -36,30 +42,40 @@ pub(super) struct Body {
     pub arguments: usize,
     /// The names of the tensors that a function returns.
     pub results: Vec<String>,
-    /// The names that a function gives to those results.
-    result_names: Vec<String>,
+    /// Their positions, by the names that the function gives them.
+    result_positions: HashMap<String, usize>,
 }
 
 impl Body {
-    pub fn new(mut nodes: Vec<NodeDef>, arena: &Arena) -> Result<Self> {
+    pub fn new(mut nodes: Vec<NodeDef>, arena: &Arena, memory: &mut Reservation) -> Result<Self> {
+        memory.grow(nodes.iter().map(|node| BYTES_PER_NAME + node.name.len() + 2 * node.op.len()).sum())?;
         let (mut positions, mut contents) = (HashMap::with_capacity(nodes.len()), HashMap::new());
         for (position, node) in nodes.iter_mut().enumerate() {
             ensure!(positions.insert(node.name.clone(), position).is_none(), "two nodes are named {:?}", node.name);
-            contents.extend(constants::take_content(node, arena)?.map(|tensor| (position, tensor)));
+            let len = node.op.len();
+            ensure!(len <= LONGEST_OPERATOR, "the operator of node {:?} has a name of {len} bytes", node.name);
+            if let Some(tensor) = constants::take_content(node, arena)? {
+                // Its bytes have moved from the decoded message to a tensor, which has a reservation of its own.
+                memory.shrink(tensor.bytes().len());
+                contents.insert(position, tensor);
+            }
         }
-        Ok(Self { nodes, contents, positions, arguments: 0, results: Vec::new(), result_names: Vec::new() })
+        Ok(Self { nodes, contents, positions, arguments: 0, results: Vec::new(), result_positions: HashMap::new() })
     }
 
     /// With its name.
-    pub fn of_function(mut function: FunctionDef, arena: &Arena) -> Result<(String, Self)> {
+    pub fn of_function(mut function: FunctionDef, arena: &Arena, memory: &mut Reservation) -> Result<(String, Self)> {
         let signature = function.signature.unwrap_or_default();
         let (arguments, name) = (signature.input_arg.len(), signature.name);
+        memory.grow(3 * size_of::<(String, Self)>() + (arguments + signature.output_arg.len()) * BYTES_PER_NAME)?;
         let nodes =
             signature.input_arg.into_iter().map(|argument| NodeDef { name: argument.name, ..NodeDef::default() });
-        let body = Self::new(nodes.chain(function.node_def).collect(), arena)?;
-        let result_names: Vec<String> = signature.output_arg.into_iter().map(|result| result.name).collect();
-        let results = result_names.iter().map(|result| function.ret.remove(result).unwrap_or_default()).collect();
-        Ok((name, Self { arguments, results, result_names, ..body }))
+        let mut body = Self::new(nodes.chain(function.node_def).collect(), arena, memory)?;
+        for (position, result) in signature.output_arg.into_iter().enumerate() {
+            body.results.push(function.ret.remove(&result.name).unwrap_or_default());
+            body.result_positions.entry(result.name).or_insert(position);
+        }
+        Ok((name, Self { arguments, ..body }))
     }
 
     pub fn operators(&self) -> &[NodeDef] {
@@ -88,7 +104,7 @@ impl Body {
         let item = self.position(node)?;
         let op = &self.nodes[item].op;
         let first = match (functions.get(op), LATER_OUTPUTS.iter().find(|(family, _)| op.starts_with(family))) {
-            (Some(called), _) => called.result_names.iter().position(|result| result == group),
+            (Some(called), _) => called.result_positions.get(group).copied(),
             (None, Some((_, names))) => names.iter().position(|&later| later == group).map(|at| at + 1),
             (None, None) => None,
         };

@@ -5,9 +5,11 @@ use std::collections::{BTreeMap, HashMap};
 use prost::Message;
 
 use super::proto::TensorShapeProto;
-use super::{constants, protobuf, sorted_table};
+use super::protobuf::{self, FLAT, Field, SHAPE, Schema, list};
+use super::{constants, sorted_table};
 use crate::budget::Reservation;
 use crate::error::{Result, ensure, error};
+use crate::import::Job;
 use crate::tensor::{Arena, DType, Layout, Tensor};
 
 pub(super) const INDEX: &str = "variables/variables.index";
@@ -38,6 +40,8 @@ struct Entry {
     slices: Vec<Slice>,
 }
 
+static ENTRY: Schema = Schema(&[(2, Field::One(&SHAPE)), (7, list::<Slice>(&Schema(&[(1, list::<Extent>(&FLAT))])))]);
+
 #[derive(Message)]
 struct Slice {
     #[prost(message, repeated, tag = 1)]
@@ -66,21 +70,22 @@ impl<'a> Checkpoint<'a> {
         let mut memory = arena.reserve(0)?;
         let entries = files.get(INDEX).map(|index| sorted_table::read(index, &mut memory)).transpose();
         let entries = entries.map_err(|error| error.within(INDEX))?.unwrap_or_default();
-        let (header, _) = protobuf::decode::<Header>(entries.get(&Vec::new()).unwrap_or(&&[][..]), INDEX, arena)?;
+        let (header, _) =
+            protobuf::decode::<Header>(entries.get(&Vec::new()).unwrap_or(&&[][..]), &FLAT, INDEX, arena)?;
         ensure!(!header.big_endian, Unsupported, "the checkpoint is big-endian");
         Ok(Self { files, entries, shards: header.shards, _memory: memory })
     }
 
     /// A tensor, or the part of it that `slice` describes as in `4 3 0,2:-`. `None` for a type that we do not hold.
-    pub fn read(&self, arena: &Arena, name: &[u8], slice: &[u8]) -> Result<Option<Tensor>> {
-        let entry = self.entry(arena, name)?;
+    pub fn read(&self, job: &Job, name: &[u8], slice: &[u8]) -> Result<Option<Tensor>> {
+        let ((entry, _memory), arena) = (self.entry(job, name)?, job.arena);
         let Some(dtype) = DType::from_tensorflow(entry.dtype) else { return Ok(None) };
         let shape = constants::shape(entry.shape.as_ref())?;
         let mut whole =
             if entry.slices.is_empty() { self.load(arena, dtype, &entry)? } else { arena.zeros(dtype, &shape)? };
         let mut covered = 0;
         for slice in &entry.slices {
-            let part = self.load(arena, dtype, &self.entry(arena, &slice.key(name))?)?;
+            let part = self.load(arena, dtype, &self.entry(job, &slice.key(name))?.0)?;
             covered += part.len();
             ensure!(covered <= whole.len(), "its slices overlap");
             Layout::dense(part.shape()).copy(&part, &slice.within(&shape)?, &mut whole)?;
@@ -92,9 +97,10 @@ impl<'a> Checkpoint<'a> {
         }
     }
 
-    fn entry(&self, arena: &Arena, key: &[u8]) -> Result<Entry> {
+    fn entry(&self, job: &Job, key: &[u8]) -> Result<(Entry, Reservation)> {
+        job.check_deadline()?;
         let bytes = self.entries.get(key).ok_or_else(|| error!("{INDEX} does not list it"))?;
-        Ok(protobuf::decode(bytes, INDEX, arena)?.0)
+        protobuf::decode(bytes, &ENTRY, INDEX, job.arena)
     }
 
     fn load(&self, arena: &Arena, dtype: DType, entry: &Entry) -> Result<Tensor> {

@@ -13,7 +13,7 @@ use crate::error::{Result, bail, ensure, error};
 use crate::graph::{Builder, Graph, Wire};
 use crate::import::TensorId;
 use crate::ops::{Branch, Merge, While};
-use crate::tensor::{TVec, tvec};
+use crate::tensor::TVec;
 
 #[derive(Default)]
 struct Frame {
@@ -138,7 +138,7 @@ pub(super) fn switch(op: &mut Operator) -> Result<Done> {
     let with = |guards: Vec<Wire>| Flow { guards, ..data.clone() };
     // A loop's body runs only while its condition holds.
     if op.scope.inputs(op.at)?.get(1).map(|id| id.item) == op.scope.loops.inside {
-        done.outputs = tvec![with(vec![Wire::ABSENT]), with(done.guards.clone())];
+        done.outputs = vec![with(vec![Wire::ABSENT]), with(done.guards.clone())];
         return Ok(done);
     }
     let sides = *op.scope.branches.entry((condition.wire, condition.guards.clone())).or_insert_with(|| {

@@ -10,6 +10,7 @@ mod dataflow;
 mod describe;
 mod layers;
 mod math;
+mod meta_graph;
 mod operator;
 mod protobuf;
 mod registry;
@@ -28,7 +29,7 @@ use super::{Imported, Interface, Job, Role, Source, TensorId, unknown_tensor};
 use crate::budget::Reservation;
 use crate::error::{Result, ensure};
 use crate::info::TensorInfo;
-use crate::tensor::{Arena, DType, Tensor};
+use crate::tensor::{Arena, DType, MOST_AXES, Tensor};
 use attributes::Attributes;
 use body::Body;
 
@@ -48,23 +49,26 @@ pub(crate) struct Program {
 }
 
 pub(crate) fn open_graph_def(file: Tensor, arena: &Arena) -> Result<Program> {
-    let (graph, memory) = protobuf::decode::<proto::GraphDef>(file.bytes(), "the GraphDef", arena)?;
+    let (graph, memory) = protobuf::decode::<proto::GraphDef>(file.bytes(), &protobuf::GRAPH, "the GraphDef", arena)?;
     ensure!(!graph.node.is_empty(), "the file is invalid as a GraphDef: it has no nodes");
     let mut program = Program::new(graph, memory, arena)?;
-    program.set_interface(describe::placeholders(&program.main), describe::unread(&program.main));
+    program.set_interface(describe::placeholders(&program.main), describe::unread(&program.main))?;
     (program.interface.file_bytes, program.file) = (file.len(), Some(file));
     Ok(program)
 }
 
 impl Program {
-    fn new(graph: proto::GraphDef, memory: Reservation, arena: &Arena) -> Result<Self> {
+    fn new(graph: proto::GraphDef, mut memory: Reservation, arena: &Arena) -> Result<Self> {
         let library = graph.library.unwrap_or_default().function.into_iter();
-        let functions =
-            library.map(|function| Body::of_function(function, arena)).collect::<Result<HashMap<_, _>>>()?;
-        let (main, mut interface, mut handles) = (Body::new(graph.node, arena)?, Interface::default(), HashMap::new());
+        let functions = library
+            .map(|function| Body::of_function(function, arena, &mut memory))
+            .collect::<Result<HashMap<_, _>>>()?;
+        let (main, mut interface, mut handles) =
+            (Body::new(graph.node, arena, &mut memory)?, Interface::default(), HashMap::new());
         for node in functions.values().chain([&main]).flat_map(Body::operators) {
             *interface.operators.entry(node.op.clone()).or_default() += 1;
             if let Some(key) = state::variable_key(node) {
+                memory.grow(key.0.len() + key.1.len())?;
                 let next = handles.len();
                 handles.entry(key).or_insert(next);
             }
@@ -73,12 +77,16 @@ impl Program {
         Ok(Self { main, functions, handles, variables, aliases, declared, interface, file: None, memory })
     }
 
-    fn set_interface(&mut self, inputs: Vec<TensorId>, outputs: Vec<TensorId>) {
+    fn set_interface(&mut self, inputs: Vec<TensorId>, outputs: Vec<TensorId>) -> Result<()> {
+        const BYTES_PER_TENSOR: usize = size_of::<TensorInfo>() + MOST_AXES * size_of::<Option<usize>>();
+        let names: usize = inputs.iter().chain(&outputs).map(|id| self.main.nodes[id.item].name.len()).sum();
+        self.memory.grow(names + (inputs.len() + outputs.len()) * BYTES_PER_TENSOR)?;
         let infos = |ids: &[TensorId]| ids.iter().map(|&id| self.describe(id)).collect();
         (self.interface.inputs, self.interface.outputs) = (infos(&inputs), infos(&outputs));
         let offered = outputs.iter().chain(self.aliases[Role::Fetch as usize].values());
         self.interface.unsupported = describe::unsupported(self, offered.map(|id| id.item));
         (self.interface.input_ids, self.interface.output_ids) = (inputs, outputs);
+        Ok(())
     }
 }
 
@@ -112,6 +120,8 @@ impl Source for Program {
     }
 
     fn import(&self, job: &Job, feeds: &[TensorId], fetches: &[TensorId]) -> Result<Imported> {
+        // The plan holds the list of variables, and so does a session: twice, to undo a run that fails.
+        job.charge(3 * size_of_val(&self.variables[..]))?;
         let graph = scope::Importer { program: self, job, checkpoint: None }.main(feeds, fetches, &[])?;
         Ok(Imported { graph, variables: self.variables.clone() })
     }

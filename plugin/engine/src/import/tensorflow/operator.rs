@@ -68,7 +68,7 @@ impl Operator<'_, '_, '_> {
     /// The attribute that gives a number of outputs.
     pub fn output_count(&self, name: &str) -> Result<usize> {
         let count = self.node.count(name)?;
-        self.scope.importer.job.count_node(count).map(|()| count)
+        self.scope.importer.job.expect_room(count).map(|()| count)
     }
 
     /// A scalar of the node's type `T`.

@@ -18,6 +18,8 @@ pub(super) enum Import {
     Compute(fn(&mut Operator) -> Wires),
     /// It routes tensors of any type, and decides for itself when its outputs exist.
     Plumbing(fn(&mut Operator) -> Result<Done>),
+    /// It stands for the function in its attribute `f`.
+    Call,
 }
 
 pub(super) fn find(name: &str) -> Option<Import> {
@@ -31,7 +33,7 @@ pub(in crate::import) fn operators() -> impl Iterator<Item = OperatorInfo> {
 }
 
 use Backend::{Mixed, Own, Tract};
-use Import::{Compute, Plumbing};
+use Import::{Call, Compute, Plumbing};
 
 #[rustfmt::skip]
 const OPERATORS: &[(&str, Backend, Import)] = &[
@@ -272,20 +274,20 @@ const OPERATORS: &[(&str, Backend, Import)] = &[
 
     // Spectra
     ("Angle", Own, Compute(|op| op.direct(ComplexPart::Angle))),
-    ("AudioSpectrogram", Tract, Compute(math::spectrogram)),
+    ("AudioSpectrogram", Mixed, Compute(math::spectrogram)),
     ("Complex", Own, Compute(|op| op.direct(MakeComplex))),
     ("ComplexAbs", Own, Compute(|op| op.direct(ComplexPart::Magnitude))),
     ("Conj", Own, Compute(math::conjugate)),
-    ("FFT", Tract, Compute(|op| math::fourier(op, 1, false))),
-    ("FFT2D", Tract, Compute(|op| math::fourier(op, 2, false))),
-    ("IFFT", Tract, Compute(|op| math::fourier(op, 1, true))),
-    ("IFFT2D", Tract, Compute(|op| math::fourier(op, 2, true))),
-    ("IRFFT", Tract, Compute(|op| math::fourier(op, 1, true))),
-    ("IRFFT2D", Tract, Compute(|op| math::fourier(op, 2, true))),
+    ("FFT", Mixed, Compute(|op| math::fourier(op, 1, false))),
+    ("FFT2D", Mixed, Compute(|op| math::fourier(op, 2, false))),
+    ("IFFT", Mixed, Compute(|op| math::fourier(op, 1, true))),
+    ("IFFT2D", Mixed, Compute(|op| math::fourier(op, 2, true))),
+    ("IRFFT", Mixed, Compute(|op| math::fourier(op, 1, true))),
+    ("IRFFT2D", Mixed, Compute(|op| math::fourier(op, 2, true))),
     ("Imag", Own, Compute(|op| op.direct(ComplexPart::Imaginary))),
     ("Mfcc", Own, Compute(math::mfcc)),
-    ("RFFT", Tract, Compute(|op| math::fourier(op, 1, false))),
-    ("RFFT2D", Tract, Compute(|op| math::fourier(op, 2, false))),
+    ("RFFT", Mixed, Compute(|op| math::fourier(op, 1, false))),
+    ("RFFT2D", Mixed, Compute(|op| math::fourier(op, 2, false))),
     ("Real", Own, Compute(|op| op.direct(ComplexPart::Real))),
 
     // Inputs, constants and checks
@@ -313,8 +315,8 @@ const OPERATORS: &[(&str, Backend, Import)] = &[
     ("LoopCond", Own, Plumbing(dataflow::pass_on)),
     ("Merge", Own, Plumbing(dataflow::merge)),
     ("NextIteration", Own, Plumbing(dataflow::pass_on)),
-    ("PartitionedCall", Own, Plumbing(|op| control::call(op, op.node.function("f")?))),
-    ("StatefulPartitionedCall", Own, Plumbing(|op| control::call(op, op.node.function("f")?))),
+    ("PartitionedCall", Own, Call),
+    ("StatefulPartitionedCall", Own, Call),
     ("StatelessCase", Own, Compute(control::case)),
     ("StatelessIf", Own, Compute(control::branch)),
     ("StatelessWhile", Own, Compute(control::repeat)),

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::checkpoint::{Checkpoint, INDEX};
-use super::proto::{self, collection_def, tensor_info};
+use super::meta_graph::{Endpoint, MetaGraph, SAVED_MODEL, SavedModel, SignatureDef};
 use super::scope::Importer;
 use super::{Program, describe, protobuf};
 use crate::engine::Limits;
-use crate::error::{Result, bail, ensure, error};
+use crate::error::{Result, bail, ensure};
 use crate::executor::Context;
 use crate::import::{Job, Role, Source, TensorId};
 use crate::info::{Signature, TensorInfo};
@@ -26,44 +26,45 @@ pub(crate) fn open_saved_model(
     let Some(bytes) = files.get(GRAPH) else {
         bail!("the folder has no {GRAPH}, so it is not a SavedModel in binary form");
     };
-    let (saved, memory) = protobuf::decode::<proto::SavedModel>(bytes, GRAPH, &cx.arena)?;
-    let meta = choose(saved.meta_graphs, tags)?;
-    let mut program = Program::new(meta.graph_def.unwrap_or_default(), memory, &cx.arena)?;
+    let (saved, memory) = protobuf::decode::<SavedModel>(bytes, &SAVED_MODEL, GRAPH, &cx.arena)?;
+    let meta = choose(saved.graphs, tags)?;
+    let mut program = Program::new(meta.graph.unwrap_or_default(), memory, &cx.arena)?;
     program.interface.file_bytes = files.values().map(Vec::len).sum();
-    program.read_signatures(&meta.signature_def)?;
+    program.read_signatures(&meta.signatures)?;
 
     let checkpoint = Checkpoint::open(files, &cx.arena)?;
     cx.variables.clone_from(&program.variables);
-    if let Some(saver) = meta.saver_def.filter(|_| !program.variables.is_empty()) {
+    if let Some(saver) = meta.saver.filter(|_| !program.variables.is_empty()) {
         ensure!(files.contains_key(INDEX), "the model has variables, but the file {INDEX} is missing");
         program.run_target(cx, &checkpoint, &saver.restore_op_name, limits)?;
     }
-    for collection in ["saved_model_main_op", "legacy_init_op"].iter().filter_map(|key| meta.collection_def.get(*key)) {
-        if let Some(collection_def::Kind::NodeList(targets)) = &collection.kind {
+    for key in ["saved_model_main_op", "legacy_init_op"] {
+        if let Some(target) = meta.collections.get(key).and_then(|collection| collection.nodes.as_ref()?.value.first())
+        {
             // Most set up tables. A variable that one fails to set is reported if a run ever reads it.
-            targets.value.iter().take(1).for_each(|target| drop(program.run_target(cx, &checkpoint, target, limits)));
+            let _ = program.run_target(cx, &checkpoint, target, limits);
         }
     }
     program.variables = std::mem::take(&mut cx.variables);
     Ok(program)
 }
 
-fn choose(graphs: Vec<proto::MetaGraphDef>, tags: &[&str]) -> Result<proto::MetaGraphDef> {
-    fn tags_of(graph: &proto::MetaGraphDef) -> BTreeSet<&str> {
-        graph.meta_info_def.iter().flat_map(|info| &info.tags).map(String::as_str).collect()
+fn choose(mut graphs: Vec<MetaGraph>, tags: &[&str]) -> Result<MetaGraph> {
+    fn tags_of(graph: &MetaGraph) -> BTreeSet<&str> {
+        graph.info.iter().flat_map(|info| &info.tags).map(String::as_str).collect()
     }
     let wanted: BTreeSet<&str> = tags.iter().copied().collect();
-    let missing = error!(
-        "the SavedModel has no graph tagged {wanted:?}; it has {:?}",
-        graphs.iter().take(8).map(tags_of).collect::<Vec<_>>()
-    );
-    graphs.into_iter().find(|graph| tags_of(graph) == wanted).ok_or(missing)
+    let Some(found) = graphs.iter().position(|graph| tags_of(graph) == wanted) else {
+        let offered: Vec<_> = graphs.iter().take(8).map(tags_of).collect();
+        bail!("the SavedModel has no graph tagged {wanted:?}; it has {offered:?}");
+    };
+    Ok(graphs.swap_remove(found))
 }
 
 impl Program {
     /// Runs one node for its effects on the variables. TensorFlow's own restore operator says which goes where.
     fn run_target(&self, cx: &mut Context, checkpoint: &Checkpoint, name: &str, limits: &Limits) -> Result<()> {
-        let job = Job::new(&cx.arena, limits)?;
+        let job = Job::new(cx, limits)?;
         let importer = Importer { program: self, job: &job, checkpoint: Some(checkpoint) };
         let mut graph = importer.main(&[], &[], &[self.main.port(name)?.item])?;
         let _memory = job.finish();
@@ -73,7 +74,7 @@ impl Program {
     }
 
     /// The default signature comes first, so that its keys win, and gives the model's inputs and outputs.
-    fn read_signatures(&mut self, signatures: &HashMap<String, proto::SignatureDef>) -> Result<()> {
+    fn read_signatures(&mut self, signatures: &HashMap<String, SignatureDef>) -> Result<()> {
         let mut keys: Vec<&String> = signatures.keys().filter(|key| !key.starts_with("__")).collect();
         keys.sort_unstable_by_key(|&key| (key != DEFAULT_SIGNATURE, key));
         let mut ends = None;
@@ -85,23 +86,22 @@ impl Program {
         }
         let (inputs, outputs) =
             ends.unwrap_or_else(|| (describe::placeholders(&self.main), describe::unread(&self.main)));
-        self.set_interface(inputs, outputs);
-        Ok(())
+        self.set_interface(inputs, outputs)
     }
 
     /// A key works alone, and as `signature/key` where signatures share it. Sparse and ragged tensors are left out.
     fn read_aliases(
         &mut self,
         signature: &str,
-        tensors: &HashMap<String, proto::TensorInfo>,
+        tensors: &HashMap<String, Endpoint>,
         role: Role,
     ) -> Result<(Aliases, Vec<TensorId>)> {
         let (mut pairs, mut ids) = (Vec::new(), Vec::new());
         for (alias, declared) in tensors.iter().collect::<BTreeMap<_, _>>() {
-            let Some(tensor_info::Encoding::Name(name)) = &declared.encoding else { continue };
+            let Some(name) = &declared.name else { continue };
             let id = self.main.port(name)?;
             self.memory.grow(signature.len() + 3 * (alias.len() + name.len()) + 1024)?;
-            let shape = declared.tensor_shape.as_ref().and_then(describe::known_lengths);
+            let shape = declared.shape.as_ref().and_then(describe::known_lengths);
             let info = TensorInfo { dtype: DType::from_tensorflow(declared.dtype), shape, ..self.describe(id) };
             pairs.push((alias.clone(), info.name.clone()));
             ids.push(id);

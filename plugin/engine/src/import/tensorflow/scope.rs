@@ -47,7 +47,7 @@ impl Flow {
 /// A node that has been imported.
 #[derive(Clone)]
 pub(super) struct Done {
-    pub outputs: TVec<Flow>,
+    pub outputs: Vec<Flow>,
     /// Under which it runs.
     pub guards: Vec<Wire>,
     /// Why it cannot run, and what it came from. Its one output then stands for all.
@@ -61,6 +61,11 @@ impl Done {
             guards: guards.into(),
             refusal: None,
         }
+    }
+
+    fn footprint(&self) -> usize {
+        let guards = self.guards.len() + self.outputs.iter().map(|flow| flow.guards.len()).sum::<usize>();
+        size_of_val(&self.outputs[..]) + guards * size_of::<Wire>()
     }
 }
 
@@ -92,7 +97,7 @@ impl<'a> Importer<'a> {
             arguments.len()
         );
         self.job.count_node(arguments.len() + body.results.len())?;
-        self.job.charge(body.nodes.len())?;
+        self.job.charge(2 * arguments.len() * size_of_val(&builder.guards[..]))?;
         let (origin, mut scope) = (builder.origin.clone(), Scope::new(self, body));
         scope.guards.clone_from(&builder.guards);
         scope.done.extend(arguments.iter().map(|&wire| Done::new(&[wire], &builder.guards)).enumerate());
@@ -138,7 +143,7 @@ impl<'i, 'a> Scope<'i, 'a> {
         self.loops = Loops::find(self, roots.chain(targets.iter().copied()).collect())?;
         for &target in targets {
             self.visit(builder, target)?;
-            self.insist_on(builder, target);
+            self.insist_on(builder, target)?;
         }
         wanted.iter().map(|&id| self.tensor(builder, id)).collect()
     }
@@ -188,6 +193,7 @@ impl<'i, 'a> Scope<'i, 'a> {
         while let Some((at, is_ready)) = stack.pop() {
             if is_ready {
                 let done = self.add_node(builder, at)?;
+                self.importer.job.charge(done.footprint())?;
                 self.done.insert(at, done);
             } else if !self.done.contains_key(&at) {
                 ensure!(open.insert(at), "the graph has a cycle through node {:?}", self.body.nodes[at].name);
@@ -202,13 +208,23 @@ impl<'i, 'a> Scope<'i, 'a> {
 
     /// A node that is run for its effects cannot be pruned, even if we do not know what they are. Restoring is the
     /// exception: what else a checkpoint restores, such as a hash table, is refused when a fetch needs it.
-    fn insist_on(&self, builder: &mut Builder, at: usize) {
+    fn insist_on(&self, builder: &mut Builder, at: usize) -> Result<()> {
         if let (Some(Done { refusal: Some((reason, origin)), guards, .. }), None) =
             (self.done.get(&at), self.importer.checkpoint)
         {
             (builder.origin, builder.guards) = (origin.clone(), guards.clone());
-            builder.add_many(Refused { reason: reason.clone(), has_effects: true }, &[], 0);
+            self.refuse(builder, Refused { reason: reason.clone(), has_effects: true }, &[], 0)?;
         }
+        Ok(())
+    }
+
+    /// A reason can quote an attribute of any length. It is also held by the node's [`Done`], and by the final message.
+    fn refuse(&self, builder: &mut Builder, node: Refused, inputs: &[Wire], outputs: usize) -> Result<TVec<Wire>> {
+        let job = self.importer.job;
+        job.charge(3 * node.reason.to_string().len())?;
+        let mark = job.begin_operator(&builder.graph, 0)?;
+        let wires = builder.add_many(node, inputs, outputs);
+        job.end_operator(&builder.graph, mark).map(|()| wires)
     }
 
     fn add_node(&mut self, builder: &mut Builder, at: usize) -> Result<Done> {
@@ -219,7 +235,7 @@ impl<'i, 'a> Scope<'i, 'a> {
         };
         let inputs = inputs.into_iter().map(|id| self.flow(id)).collect::<Result<Vec<_>>>()?;
         for control in controls {
-            self.insist_on(builder, control);
+            self.insist_on(builder, control)?;
             guards.extend(self.done.get(&control).iter().flat_map(|done| &done.guards));
         }
         guards.extend(inputs.iter().flat_map(|flow| &flow.guards));
@@ -237,8 +253,8 @@ impl<'i, 'a> Scope<'i, 'a> {
         // Its inputs stay wired, so that what is unsupported among them is listed too.
         let inputs: Vec<Wire> = operator.inputs.iter().map(|flow| flow.wire).collect();
         (builder.origin, builder.guards) = (origin.clone(), guards);
-        let wire = builder.add(Refused { reason: reason.clone(), has_effects: false }, &inputs);
-        Ok(Done { refusal: Some((reason, origin)), ..Done::new(&[wire], &builder.guards) })
+        let wires = self.refuse(builder, Refused { reason: reason.clone(), has_effects: false }, &inputs, 1)?;
+        Ok(Done { refusal: Some((reason, origin)), ..Done::new(&wires, &builder.guards) })
     }
 }
 
@@ -256,7 +272,10 @@ fn set_guards(builder: &mut Builder, mut guards: Vec<Wire>) {
 
 fn translate(op: &mut Operator) -> Result<Done> {
     let (node, importer) = (op.node, op.scope.importer);
+    let mark = importer.job.begin_operator(&op.graph, op.inputs.len())?;
     let outcome = match registry::find(&node.op) {
+        // The nodes of a function are charged as they are added.
+        Some(Import::Call) => return control::call(op, node.function("f")?),
         Some(Import::Plumbing(import)) => import(op),
         Some(Import::Compute(import)) => {
             let typed = node.type_code("T").map_or(Ok(()), |code| attributes::dtype(code).map(drop));
@@ -268,6 +287,7 @@ fn translate(op: &mut Operator) -> Result<Done> {
         }
         None => bail!(Unsupported, "{}", node.op),
     };
+    importer.job.end_operator(&op.graph, mark)?;
     outcome.map_err(|error| match error.kind() {
         ErrorKind::Unsupported => error!(Unsupported, "{} with {error}", node.op),
         _ => error,

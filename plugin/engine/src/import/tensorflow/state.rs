@@ -52,11 +52,11 @@ pub(super) fn gather(op: &mut Operator, by_coordinates: bool) -> Wires {
 pub(super) fn restore(op: &mut Operator) -> Wires {
     let checkpoint = op.scope.importer.checkpoint.ok_or_else(|| error!(Unsupported, "a file: it is never run"))?;
     let (names, slices) = (strings(op, 1)?, strings(op, 2)?);
-    op.scope.importer.job.count_node(names.len())?;
+    op.scope.importer.job.expect_room(names.len())?;
     let read = |(at, name): (usize, &Vec<u8>)| {
         // A constant whose last strings are equal lists only the first of them.
         let slice = slices.get(at).or(slices.last()).map_or(&[][..], Vec::as_slice);
-        let tensor = checkpoint.read(op.scope.importer.job.arena, name, slice);
+        let tensor = checkpoint.read(op.scope.importer.job, name, slice);
         let tensor =
             tensor.map_err(|error| error.within(format_args!("variable {:?}", String::from_utf8_lossy(name))))?;
         Ok(tensor.map_or(Wire::ABSENT, |tensor| op.constant(tensor)))

@@ -7,6 +7,7 @@ use super::schema::{self, QuantizationDetails, TensorType};
 use crate::error::{Result, bail, ensure, error};
 use crate::tensor::{Arena, DType, Tensor, size};
 
+#[derive(Clone, Copy)]
 pub(super) struct Blocks {
     /// The index of a `float16` tensor.
     pub scales: i32,

@@ -1,6 +1,5 @@
 //! The values of a file's constant tensors.
 
-use super::blocks::Blocks;
 use super::flat::Table;
 use super::schema::{self, TensorType};
 use super::spec::Spec;
@@ -14,11 +13,11 @@ pub(super) fn read(
     file: &Tensor,
     model: schema::Model,
     tensor: schema::Tensor,
+    spec: &Spec,
 ) -> Result<Option<Tensor>> {
     const OFFSET: usize = 1;
     const SIZE: usize = 2;
-    let Spec { dtype, shape, .. } = Spec::of(tensor)?;
-    let dtype = if Blocks::of(tensor)?.is_some() { DType::I8 } else { dtype };
+    let (dtype, shape) = (if spec.blocks.is_some() { DType::I8 } else { spec.dtype }, &spec.shape);
     let data = match tensor.buffer() {
         0 => None,
         index => {
@@ -26,9 +25,9 @@ pub(super) fn read(
             Table::from(buffer._tab).trailing(OFFSET, SIZE)?.or(buffer.data().map(|data| data.bytes()))
         }
     };
-    let (data, len) = (data.unwrap_or_default(), volume(&shape)?);
+    let (data, len) = (data.unwrap_or_default(), volume(shape)?);
     if data.is_empty() && tensor.sparsity().is_none() {
-        return (len == 0).then(|| arena.alloc(dtype, &shape)).transpose();
+        return (len == 0).then(|| arena.alloc(dtype, shape)).transpose();
     }
     let stored = if tensor.type_() == TensorType::INT4 {
         let nibbles = data.iter().flat_map(|&byte| [(byte << 4) as i8 >> 4, byte as i8 >> 4]);
@@ -40,11 +39,11 @@ pub(super) fn read(
         file.reinterpret(arena, start, dtype, &[data.len() / dtype.size()])?
     };
     if let Some(sparsity) = tensor.sparsity() {
-        return sparse::densify(arena, &stored, &shape, sparsity).map(Some);
+        return sparse::densify(arena, &stored, shape, sparsity).map(Some);
     }
     let name = tensor.name().unwrap_or_default();
     ensure!(stored.len() >= len, BadModel, "constant {name:?} of {dtype}{shape:?} has only {} bytes", data.len());
-    stored.part(0, &shape).map(Some)
+    stored.part(0, shape).map(Some)
 }
 
 /// What a variable tensor holds before the first run: real zeros.

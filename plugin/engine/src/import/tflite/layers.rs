@@ -1,5 +1,7 @@
 //! The layers of a neural network: convolution, pooling, resizing and normalisation.
 
+use std::rc::Rc;
+
 use super::flat::Table;
 use super::operator::{Operator, Wires, bounds, required};
 use super::schema::{self, ActivationFunctionType, FullyConnectedOptionsWeightsFormat};
@@ -48,6 +50,7 @@ fn convolve(
     let (clamp, mut weights) = (bounds(activation)?, op.input(roles.weights)?);
     if filter.dtype == DType::U8 && (roles.signed || input.dtype == DType::F32) {
         // The first dynamic-range models called their signed weights uint8.
+        let filter = Rc::make_mut(&mut filter);
         (weights, filter.dtype) = (op.add(Bitcast(DType::I8), &[weights]), DType::I8);
         filter.quantization.iter_mut().for_each(|known| known.zero_points.fill(0));
     }

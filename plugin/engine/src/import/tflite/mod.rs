@@ -18,6 +18,7 @@ mod spec;
 mod subgraph;
 
 use std::collections::HashMap;
+use std::sync::OnceLock;
 
 pub(super) use registry::operators;
 use tract_tflite::tflite as schema;
@@ -35,8 +36,13 @@ pub(crate) struct LiteFile {
     tensors: Vec<TensorInfo>,
     feeds: HashMap<String, usize>,
     fetches: HashMap<String, usize>,
+    /// The positions in `tensors`, sorted by name. Few guests ask for an inner tensor, so this waits until one does.
+    by_name: OnceLock<Vec<usize>>,
     _memory: Reservation,
 }
+
+/// For an entry in a table of names, beyond its text.
+const BYTES_PER_NAME: usize = 256;
 
 fn verified(file: &[u8]) -> Result<schema::Model<'_>> {
     let model = schema::root_as_model(file).map_err(|cause| {
@@ -57,37 +63,43 @@ fn entry<'a, T: flatbuffers::Follow<'a> + 'a>(
     index: impl Into<i64>,
     what: &str,
 ) -> Result<T::Inner> {
-    let (table, index) = (table.unwrap_or_default(), index.into());
-    let found = usize::try_from(index).ok().filter(|&at| at < table.len()).map(|at| table.get(at));
-    found.ok_or_else(|| error!(BadModel, "the file is corrupt: it refers to {what} {index}, but has {}", table.len()))
+    let table = table.unwrap_or_default();
+    position(index.into(), table.len(), what).map(|at| table.get(at))
+}
+
+fn position(index: i64, len: usize, what: &str) -> Result<usize> {
+    let found = usize::try_from(index).ok().filter(|&at| at < len);
+    found.ok_or_else(|| error!(BadModel, "the file is corrupt: it refers to {what} {index}, but has {len}"))
 }
 
 pub(crate) fn open(file: Tensor, arena: &Arena) -> Result<LiteFile> {
     let (model, mut memory) = (verified(file.bytes())?, arena.reserve(0)?);
     let main = entry(model.subgraphs(), 0, "subgraph")?;
-    let mut tensors = Vec::new();
-    for tensor in main.tensors().unwrap_or_default() {
-        memory.grow(spec::footprint(tensor))?;
-        tensors.push(spec::describe(tensor));
-    }
-    let check = |index: i64| entry(main.tensors(), index, "tensor").map(|_| index as usize);
-    let listed = |list: Option<flatbuffers::Vector<i32>>| {
-        list.iter().flatten().map(|at| check(at.into())).collect::<Result<Vec<_>>>()
+    let declared = main.tensors().unwrap_or_default();
+    memory.grow(declared.iter().map(spec::footprint).sum())?;
+    let mut tensors: Vec<TensorInfo> = declared.iter().map(spec::describe).collect();
+    let check = |index: i64| position(index, declared.len(), "tensor");
+    // An input or output is described a second time, and has a name to look up.
+    let mut listed = |list: Option<flatbuffers::Vector<i32>>| {
+        let admit = |index: i32| {
+            let at = check(index.into())?;
+            memory.grow(spec::footprint(declared.get(at)) + BYTES_PER_NAME).map(|()| at)
+        };
+        list.iter().flatten().map(admit).collect::<Result<Vec<_>>>()
     };
     let (inputs, outputs) = (listed(main.inputs())?, listed(main.outputs())?);
     for &at in &inputs {
-        tensors[at].shape = spec::default_shape(entry(main.tensors(), at as i64, "tensor")?);
+        tensors[at].shape = spec::default_shape(declared.get(at));
     }
-    let feeds = unique_names(&mut tensors, &inputs, &mut memory)?;
-    let mut fetches = unique_names(&mut tensors, &outputs, &mut memory)?;
-    let (mut interface, mut feeds) = (Interface { file_bytes: file.len(), ..Interface::default() }, feeds);
+    let (mut feeds, mut fetches) = (unique_names(&mut tensors, &inputs), unique_names(&mut tensors, &outputs));
+    let mut interface = Interface { file_bytes: file.len(), ..Interface::default() };
 
     // Only the main subgraph runs, so only its signatures are offered.
     for signature in model.signature_defs().iter().flatten().filter(|signature| signature.subgraph_index() == 0) {
         let mut aliases = |list: Option<flatbuffers::Vector<_>>, names: &mut HashMap<String, usize>| {
             let pair = |entry: schema::TensorMap| {
                 let (alias, at) = (entry.name().unwrap_or_default(), check(entry.tensor_index().into())?);
-                memory.grow(2 * alias.len() + tensors[at].name.len() + size_of::<TensorInfo>())?;
+                memory.grow(2 * alias.len() + tensors[at].name.len() + BYTES_PER_NAME)?;
                 names.entry(alias.into()).or_insert(at);
                 Ok((alias.to_owned(), tensors[at].name.clone()))
             };
@@ -98,11 +110,8 @@ pub(crate) fn open(file: Tensor, arena: &Arena) -> Result<LiteFile> {
         };
         let (inputs, outputs) = (aliases(signature.inputs(), &mut feeds)?, aliases(signature.outputs(), &mut fetches)?);
         let key = signature.signature_key().unwrap_or_default();
-        memory.grow(key.len() + size_of::<Signature>())?;
+        memory.grow(key.len() + BYTES_PER_NAME)?;
         interface.signatures.push(Signature { key: key.into(), inputs, outputs });
-    }
-    for (at, tensor) in tensors.iter().enumerate() {
-        fetches.entry(tensor.name.clone()).or_insert(at);
     }
     let sides = [
         (&inputs, &mut interface.inputs, &mut interface.input_ids),
@@ -114,29 +123,41 @@ pub(crate) fn open(file: Tensor, arena: &Arena) -> Result<LiteFile> {
     }
     for operator in model.subgraphs().iter().flatten().flat_map(|subgraph| subgraph.operators().unwrap_or_default()) {
         let name = names::of(entry(model.operator_codes(), operator.opcode_index(), "operator code")?);
-        *interface.operators.entry(name.into()).or_default() += 1;
+        if let Some(count) = interface.operators.get_mut(&*name) {
+            *count += 1;
+        } else {
+            memory.grow(2 * name.len() + BYTES_PER_NAME)?;
+            interface.operators.insert(name.into(), 1);
+        }
     }
     interface.unsupported = interface.operators.keys().filter(|name| registry::find(name).is_none()).cloned().collect();
-    Ok(LiteFile { file: file.clone(), interface, tensors, feeds, fetches, _memory: memory })
+    Ok(LiteFile { file: file.clone(), interface, tensors, feeds, fetches, by_name: OnceLock::new(), _memory: memory })
 }
 
 /// Inputs or outputs by name. One whose name is taken gets its index as a suffix, so that it can be reached too.
-fn unique_names(
-    tensors: &mut [TensorInfo],
-    listed: &[usize],
-    memory: &mut Reservation,
-) -> Result<HashMap<String, usize>> {
+fn unique_names(tensors: &mut [TensorInfo], listed: &[usize]) -> HashMap<String, usize> {
     let mut names = HashMap::new();
     for &at in listed {
-        let TensorInfo { name, shape, quantization, .. } = &mut tensors[at];
-        let numbers = shape.as_ref().map_or(0, Vec::len) + quantization.as_ref().map_or(0, |known| known.scales.len());
-        memory.grow(size_of::<TensorInfo>() + 2 * name.len() + 16 * numbers)?;
+        let name = &mut tensors[at].name;
         if names.get(name).is_some_and(|&other| other != at) {
             name.push_str(&format!("#{at}"));
         }
         names.insert(name.clone(), at);
     }
-    Ok(names)
+    names
+}
+
+impl LiteFile {
+    /// The first tensor with this name.
+    fn inner_tensor(&self, name: &str) -> Option<usize> {
+        let name_of = |at: usize| self.tensors[at].name.as_str();
+        let sorted = self.by_name.get_or_init(|| {
+            let mut positions: Vec<usize> = (0..self.tensors.len()).collect();
+            positions.sort_by_key(|&at| name_of(at));
+            positions
+        });
+        sorted.get(sorted.partition_point(|&at| name_of(at) < name)).copied().filter(|&at| name_of(at) == name)
+    }
 }
 
 impl Source for LiteFile {
@@ -153,7 +174,8 @@ impl Source for LiteFile {
             Role::Feed => (&self.feeds, "input", &self.interface.inputs),
             Role::Fetch => (&self.fetches, "output", &self.interface.outputs),
         };
-        let found = names.get(name).map(|&item| TensorId { item, output: 0 });
+        let inner = || (role == Role::Fetch).then(|| self.inner_tensor(name)).flatten();
+        let found = names.get(name).copied().or_else(inner).map(|item| TensorId { item, output: 0 });
         found.ok_or_else(|| unknown_tensor(name, what, offered.iter().map(|tensor| tensor.name.as_str())))
     }
 

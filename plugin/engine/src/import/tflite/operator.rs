@@ -1,10 +1,11 @@
 //! One operator of a file, as its import function sees it.
 
 use std::ops::{Deref, DerefMut};
+use std::rc::Rc;
 
 use super::schema::{self, ActivationFunctionType};
 use super::spec::Spec;
-use super::subgraph::Scope;
+use super::subgraph::{OMITTED, Scope};
 use crate::error::{Result, bail, error};
 use crate::graph::{Builder, Wire};
 use crate::ops::{Bounds, Cast, Dequantize, Lookup, Op, Quantize, Unary};
@@ -18,8 +19,8 @@ pub(super) struct Operator<'s, 'i, 'a> {
     pub scope: &'s mut Scope<'i, 'a>,
     pub raw: schema::Operator<'a>,
     /// The tensor's index and declaration, for each input that is given.
-    inputs: Vec<Option<(i32, Spec)>>,
-    outputs: Vec<Spec>,
+    inputs: Vec<Option<(i32, Rc<Spec>)>>,
+    outputs: Vec<Rc<Spec>>,
 }
 
 impl Deref for Operator<'_, '_, '_> {
@@ -54,9 +55,9 @@ pub(super) fn bounds(activation: ActivationFunctionType) -> Result<Option<Bounds
 
 impl<'s, 'i, 'a> Operator<'s, 'i, 'a> {
     pub fn new(scope: &'s mut Scope<'i, 'a>, raw: schema::Operator<'a>) -> Result<Self> {
-        let input = |index: i32| (index != -1).then(|| Ok((index, scope.spec(index)?))).transpose();
-        let inputs = raw.inputs().iter().flatten().map(input).collect::<Result<_>>()?;
-        let outputs = raw.outputs().iter().flatten().map(|index| scope.spec(index)).collect::<Result<_>>()?;
+        let input = |index: i32| (index != OMITTED).then(|| Ok((index, scope.spec(index)?))).transpose();
+        let inputs = raw.inputs().unwrap_or_default().iter().map(input).collect::<Result<_>>()?;
+        let outputs = raw.outputs().unwrap_or_default().iter().map(|index| scope.spec(index)).collect::<Result<_>>()?;
         Ok(Self { scope, raw, inputs, outputs })
     }
 
@@ -72,15 +73,15 @@ impl<'s, 'i, 'a> Operator<'s, 'i, 'a> {
         matches!(self.inputs.get(input), Some(Some(_)))
     }
 
-    fn given(&self, input: usize) -> Result<&(i32, Spec)> {
+    fn given(&self, input: usize) -> Result<&(i32, Rc<Spec>)> {
         self.inputs.get(input).and_then(Option::as_ref).ok_or_else(|| error!("input {input} is missing"))
     }
 
-    pub fn spec(&self, input: usize) -> Result<&Spec> {
+    pub fn spec(&self, input: usize) -> Result<&Rc<Spec>> {
         Ok(&self.given(input)?.1)
     }
 
-    pub fn result(&self, output: usize) -> Result<&Spec> {
+    pub fn result(&self, output: usize) -> Result<&Rc<Spec>> {
         self.outputs.get(output).ok_or_else(|| error!("output {output} is missing"))
     }
 

@@ -21,7 +21,7 @@ impl Operator<'_, '_, '_> {
             return Ok(Wire::ABSENT);
         }
         let (mut wire, spec) = (self.input(input)?, self.spec(input)?.clone());
-        let Some(mut quantization) = spec.quantization else { return self.real(input) };
+        let Some(mut quantization) = spec.quantization.clone() else { return self.real(input) };
         if spec.dtype == DType::U8 {
             // The first dynamic-range models called their signed weights uint8.
             wire = self.add(Bitcast(DType::I8), &[wire]);

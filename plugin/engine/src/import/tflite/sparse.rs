@@ -3,39 +3,57 @@
 //! The tensor is cut into blocks, which adds an axis for each blocked one. The axes are walked in a given order, and
 //! each is either dense or lists, for each position of the axes before it, the indices that are present.
 
-use super::schema::{DimensionMetadata, DimensionType, SparsityParameters};
+use flatbuffers::Vector;
+
+use super::schema::{DimensionMetadata, DimensionType, Int32Vector, SparsityParameters, Uint8Vector, Uint16Vector};
 use crate::error::{Result, ensure, error};
 use crate::tensor::{Arena, Layout, MOST_AXES, Tensor, size};
 
-struct Level {
+struct Level<'a> {
     len: usize,
     /// In the dense tensor, in elements.
     stride: usize,
     /// Where each run of indices starts, and the indices.
-    sparse: Option<(Vec<u32>, Vec<u32>)>,
+    sparse: Option<[Numbers<'a>; 2]>,
 }
 
-macro_rules! numbers {
-    ($int32:expr, $uint16:expr, $uint8:expr) => {{
-        let wide = $int32.and_then(|list| list.values()).into_iter().flatten().map(|value| value as u32);
-        let narrow = $uint16.and_then(|list| list.values()).into_iter().flatten().map(u32::from);
-        wide.chain(narrow).chain($uint8.and_then(|list| list.values()).into_iter().flatten().map(u32::from)).collect()
-    }};
+/// A list in the file. It is read in place, because any number of axes may share it.
+#[derive(Clone, Copy)]
+enum Numbers<'a> {
+    Wide(Vector<'a, i32>),
+    Narrow(Vector<'a, u16>),
+    Bytes(Vector<'a, u8>),
 }
 
-fn lists(axis: DimensionMetadata) -> (Vec<u32>, Vec<u32>) {
-    (
-        numbers!(
-            axis.array_segments_as_int_32_vector(),
-            axis.array_segments_as_uint_16_vector(),
-            axis.array_segments_as_uint_8_vector()
-        ),
-        numbers!(
-            axis.array_indices_as_int_32_vector(),
-            axis.array_indices_as_uint_16_vector(),
-            axis.array_indices_as_uint_8_vector()
-        ),
-    )
+impl<'a> Numbers<'a> {
+    fn new(wide: Option<Int32Vector<'a>>, narrow: Option<Uint16Vector<'a>>, bytes: Option<Uint8Vector<'a>>) -> Self {
+        let (wide, narrow) = (wide.and_then(|list| list.values()), narrow.and_then(|list| list.values()));
+        let bytes = bytes.and_then(|list| list.values()).unwrap_or_default();
+        wide.map(Self::Wide).or(narrow.map(Self::Narrow)).unwrap_or(Self::Bytes(bytes))
+    }
+
+    fn get(self, at: usize) -> Option<usize> {
+        match self {
+            Self::Wide(list) => (at < list.len()).then(|| list.get(at) as u32 as usize),
+            Self::Narrow(list) => (at < list.len()).then(|| list.get(at).into()),
+            Self::Bytes(list) => (at < list.len()).then(|| list.get(at).into()),
+        }
+    }
+}
+
+fn lists(axis: DimensionMetadata<'_>) -> Result<[Numbers<'_>; 2]> {
+    let starts = Numbers::new(
+        axis.array_segments_as_int_32_vector(),
+        axis.array_segments_as_uint_16_vector(),
+        axis.array_segments_as_uint_8_vector(),
+    );
+    let indices = Numbers::new(
+        axis.array_indices_as_int_32_vector(),
+        axis.array_indices_as_uint_16_vector(),
+        axis.array_indices_as_uint_8_vector(),
+    );
+    // Runs that do not overlap keep the work within the size of the file.
+    (0..).map_while(|at| starts.get(at)).is_sorted().then_some([starts, indices]).ok_or_else(corrupt)
 }
 
 fn corrupt() -> crate::Error {
@@ -68,7 +86,11 @@ pub(super) fn densify(arena: &Arena, values: &Tensor, shape: &[usize], sparsity:
     let mut axes: Vec<_> = axes.into_iter().map(Some).collect();
     let levels = order.iter().zip(metadata).map(|(axis, metadata)| {
         let [len, stride] = axes.get_mut(axis as usize).and_then(Option::take).ok_or_else(corrupt)?;
-        Ok(Level { len, stride, sparse: (metadata.format() != DimensionType::DENSE).then(|| lists(metadata)) })
+        Ok(Level {
+            len,
+            stride,
+            sparse: (metadata.format() != DimensionType::DENSE).then(|| lists(metadata)).transpose()?,
+        })
     });
     let levels = levels.collect::<Result<Vec<_>>>()?;
     if !dense.is_empty() {
@@ -94,12 +116,9 @@ fn expand<T: Copy>(levels: &[Level], stored: usize, place: usize, values: &[T], 
         [] => dense.get_mut(place + at * level.stride).zip(values.get(stored)).map(|(to, value)| *to = *value),
         _ => expand(rest, stored, place + at * level.stride, values, dense),
     };
-    let Some((starts, indices)) = &level.sparse else {
+    let Some([starts, indices]) = level.sparse else {
         return (0..level.len).try_for_each(|at| descend(stored * level.len + at, at));
     };
-    let run = *starts.get(stored)? as usize..*starts.get(stored + 1)? as usize;
-    // No run is longer than its axis, which keeps the work within the size of the dense tensor.
-    Some(run)
-        .filter(|run| run.len() <= level.len)?
-        .try_for_each(|stored| descend(stored, Some(*indices.get(stored)? as usize).filter(|&at| at < level.len)?))
+    (starts.get(stored)?..starts.get(stored + 1)?)
+        .try_for_each(|stored| descend(stored, indices.get(stored).filter(|&at| at < level.len)?))
 }

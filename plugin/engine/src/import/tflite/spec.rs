@@ -15,6 +15,7 @@ pub(super) struct Spec {
     /// As exported. Inputs may be resized, so only weights and state can be trusted to have it.
     pub shape: Shape,
     pub quantization: Option<Quantization>,
+    pub blocks: Option<Blocks>,
     pub is_sparse: bool,
 }
 
@@ -24,8 +25,9 @@ impl Spec {
         let name = tensor.name().unwrap_or_default();
         let external = Table::from(tensor._tab).scalar::<u32>(EXTERNAL_BUFFER)? != 0;
         ensure!(!external, Unsupported, "external weights, which are stored in a separate file");
+        let blocks = Blocks::of(tensor)?;
         let dtype = match tensor.type_() {
-            _ if Blocks::of(tensor)?.is_some() => DType::F32,
+            _ if blocks.is_some() => DType::F32,
             // A variable's handle, and values that are widened when they are read.
             TensorType::RESOURCE => DType::I64,
             TensorType::INT4 => DType::I8,
@@ -38,14 +40,14 @@ impl Spec {
             .map(|len| size(if len == -1 { 1 } else { len }))
             .collect::<Result<Shape>>()?;
         volume(&shape)?;
-        let mut quantization = quantization(tensor).filter(|_| dtype.is_integer());
+        let mut quantization = quantization(tensor, dtype);
         if let Some(Quantization { scales, zero_points, axis }) = &mut quantization {
             let valid = scales.iter().all(|scale| scale.is_finite()) && zero_points.len() == scales.len();
             ensure!(valid, BadModel, "tensor {name:?} has invalid quantisation parameters");
             // Some converters give a bias the axis of its weights.
             *axis = if shape.len() == 1 { 0 } else { *axis };
         }
-        Ok(Self { dtype, shape, quantization, is_sparse: tensor.sparsity().is_some() })
+        Ok(Self { dtype, shape, quantization, blocks, is_sparse: tensor.sparsity().is_some() })
     }
 
     /// The parameters of an activation. Wider integers are plain numbers, whatever the file attaches to them.
@@ -91,11 +93,11 @@ pub(super) fn dtype(code: TensorType) -> Result<DType> {
     })
 }
 
-fn quantization(tensor: schema::Tensor) -> Option<Quantization> {
-    let parameters = tensor.quantization()?;
+fn quantization(tensor: schema::Tensor, dtype: DType) -> Option<Quantization> {
+    let parameters = tensor.quantization().filter(|_| dtype.is_integer())?;
     let scales: Vec<f32> = parameters.scale()?.iter().collect();
     let narrow = |zero: i64| zero.clamp(i32::MIN.into(), i32::MAX.into()) as i32;
-    let mut zero_points: Vec<i32> = parameters.zero_point().iter().flatten().map(narrow).collect();
+    let mut zero_points: Vec<i32> = parameters.zero_point().unwrap_or_default().iter().map(narrow).collect();
     if zero_points.len() <= 1 {
         zero_points.resize(scales.len(), zero_points.first().copied().unwrap_or(0));
     }
@@ -105,7 +107,7 @@ fn quantization(tensor: schema::Tensor) -> Option<Quantization> {
 
 /// The shape that an input has until it is resized.
 pub(super) fn default_shape(tensor: schema::Tensor) -> Option<Vec<Option<usize>>> {
-    Some(tensor.shape().iter().flatten().map(|len| len.try_into().ok()).collect())
+    Some(tensor.shape().unwrap_or_default().iter().map(|len| len.try_into().ok()).collect())
 }
 
 pub(super) fn describe(tensor: schema::Tensor) -> TensorInfo {
@@ -116,7 +118,7 @@ pub(super) fn describe(tensor: schema::Tensor) -> TensorInfo {
         *len = len.filter(|_| declared >= 0);
     }
     let dtype = dtype(tensor.type_()).ok();
-    let quantization = quantization(tensor).filter(|_| dtype.is_some_and(DType::is_integer));
+    let quantization = dtype.and_then(|dtype| quantization(tensor, dtype));
     TensorInfo { name: tensor.name().unwrap_or_default().into(), dtype, shape, quantization }
 }
 

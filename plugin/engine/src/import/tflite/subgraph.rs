@@ -2,17 +2,20 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
-use super::blocks::Blocks;
 use super::operator::Operator;
 use super::spec::{self, Spec};
-use super::{constants, entry, names, registry, schema};
+use super::{constants, entry, names, position, registry, schema};
 use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::graph::{Builder, Graph, Origin, Wire};
 use crate::import::Job;
 use crate::ops::{ReadVariable, Refused};
 use crate::tensor::{TVec, Tensor};
+
+/// In a list of tensors, one that is left out.
+pub(super) const OMITTED: i32 = -1;
 
 /// What a piece of state belongs to.
 #[derive(PartialEq, Eq, Hash)]
@@ -45,13 +48,16 @@ impl<'a> Importer<'a> {
     /// A subgraph, from and to its own inputs and outputs, or the given tensors.
     pub fn import(&self, index: i32, ends: Option<[Vec<i32>; 2]>) -> Result<Graph> {
         let subgraph = entry(self.model.subgraphs(), index, "subgraph")?;
-        let [inputs, outputs] =
-            ends.unwrap_or_else(|| [subgraph.inputs(), subgraph.outputs()].map(|list| list.iter().flatten().collect()));
+        let own = [subgraph.inputs(), subgraph.outputs()].map(Option::unwrap_or_default);
+        let [inputs, outputs] = ends.unwrap_or_else(|| own.map(|list| list.iter().collect()));
         self.job.count_node(inputs.len() + outputs.len())?;
-        let mut scope = Scope { importer: self, index, subgraph, builder: Builder::default(), wires: HashMap::new() };
+        let count = subgraph.tensors().unwrap_or_default().len();
+        let _slots = self.job.arena.reserve(count * size_of::<Slot>())?;
+        let slots = vec![Slot::default(); count];
+        let mut scope = Scope { importer: self, index, subgraph, builder: Builder::default(), slots };
         for tensor in inputs {
             let wire = scope.builder.input();
-            scope.wires.insert(tensor, wire);
+            scope.write(tensor, wire)?;
         }
         for operator in subgraph.operators().unwrap_or_default() {
             scope.add_operator(operator)?;
@@ -66,7 +72,14 @@ pub(super) struct Scope<'i, 'a> {
     index: i32,
     subgraph: schema::SubGraph<'a>,
     pub builder: Builder,
-    wires: HashMap<i32, Wire>,
+    slots: Vec<Slot>,
+}
+
+/// What is known so far about one tensor of the subgraph.
+#[derive(Clone, Default)]
+struct Slot {
+    spec: Option<Rc<Spec>>,
+    wire: Option<Wire>,
 }
 
 impl<'a> Scope<'_, 'a> {
@@ -74,8 +87,17 @@ impl<'a> Scope<'_, 'a> {
         entry(self.subgraph.tensors(), index, "tensor")
     }
 
-    pub fn spec(&self, index: i32) -> Result<Spec> {
-        Spec::of(self.tensor(index)?)
+    fn slot(&mut self, index: i32) -> Result<&mut Slot> {
+        position(index.into(), self.slots.len(), "tensor").map(|at| &mut self.slots[at])
+    }
+
+    pub fn spec(&mut self, index: i32) -> Result<Rc<Spec>> {
+        if let Some(spec) = &self.slot(index)?.spec {
+            return Ok(spec.clone());
+        }
+        let tensor = self.tensor(index)?;
+        self.importer.job.charge(spec::footprint(tensor))?;
+        Ok(self.slot(index)?.spec.insert(Rc::new(Spec::of(tensor)?)).clone())
     }
 
     pub fn handle(&mut self, variable: Variable<'a>, initial: impl FnOnce() -> Result<Option<Tensor>>) -> Result<Wire> {
@@ -95,31 +117,38 @@ impl<'a> Scope<'_, 'a> {
             "tensor {:?} holds state, but is not a variable",
             tensor.name().unwrap_or_default()
         );
-        self.handle(Variable::Tensor(self.index, index), || {
-            constants::initial_state(arena, &Spec::of(tensor)?).map(Some)
-        })
+        let spec = self.spec(index)?;
+        self.handle(Variable::Tensor(self.index, index), || constants::initial_state(arena, &spec).map(Some))
     }
 
     pub fn read(&mut self, index: i32) -> Result<Wire> {
-        if let Some(&wire) = self.wires.get(&index) {
+        if let Some(wire) = self.slot(index)?.wire {
             return Ok(wire);
         }
-        let (tensor, Importer { job, file, model, .. }) = (self.tensor(index)?, self.importer);
-        if tensor.is_variable() {
+        if self.tensor(index)?.is_variable() {
             let handle = self.state(index)?;
             return Ok(self.builder.add(ReadVariable, &[handle]));
         }
-        let stored = |tensor: schema::Tensor| {
-            let (value, name) = (constants::read(job.arena, file, *model, tensor)?, tensor.name().unwrap_or_default());
-            value.ok_or_else(|| error!("tensor {name:?} is read before anything writes it"))
-        };
-        let value = match Blocks::of(tensor)? {
-            Some(blocks) => blocks.dequantize(job.arena, &stored(tensor)?, &stored(self.tensor(blocks.scales)?)?)?,
-            None => stored(tensor)?,
-        };
+        let mut value = self.stored(index)?;
+        if let Some(blocks) = self.spec(index)?.blocks {
+            value = blocks.dequantize(self.importer.job.arena, &value, &self.stored(blocks.scales)?)?;
+        }
         let wire = self.builder.constant(value);
-        self.wires.insert(index, wire);
-        Ok(wire)
+        self.write(index, wire).map(|()| wire)
+    }
+
+    fn write(&mut self, index: i32, wire: Wire) -> Result<()> {
+        if index != OMITTED {
+            self.slot(index)?.wire = Some(wire);
+        }
+        Ok(())
+    }
+
+    fn stored(&mut self, index: i32) -> Result<Tensor> {
+        let (tensor, spec, Importer { job, file, model, .. }) = (self.tensor(index)?, self.spec(index)?, self.importer);
+        job.check_deadline()?;
+        constants::read(job.arena, file, *model, tensor, &spec)?
+            .ok_or_else(|| error!("tensor {:?} is read before anything writes it", tensor.name().unwrap_or_default()))
     }
 
     fn add_operator(&mut self, raw: schema::Operator<'a>) -> Result<()> {
@@ -127,10 +156,12 @@ impl<'a> Scope<'_, 'a> {
         let kind = names::of(entry(model.operator_codes(), raw.opcode_index(), "operator code")?);
         let [inputs, outputs] = [raw.inputs(), raw.outputs()].map(Option::unwrap_or_default);
         job.count_node(inputs.len() + outputs.len())?;
-        for index in inputs.iter().chain(outputs).filter(|&index| index != -1) {
+        // An operator may keep copies of its tensors' scales, and has the name of its first output.
+        for index in inputs.iter().chain(outputs).filter(|&index| index != OMITTED) {
             job.charge(spec::footprint(self.tensor(index)?))?;
         }
         let name = outputs.iter().next().and_then(|first| self.tensor(first).ok()?.name()).unwrap_or_default();
+        let mark = job.begin_operator(&self.builder.graph, inputs.len())?;
         self.builder.origin = Arc::new(Origin { name: name.into(), operator: kind.to_string() });
         let results = match self.translate(&kind, raw) {
             Ok(results) => results,
@@ -141,8 +172,8 @@ impl<'a> Scope<'_, 'a> {
             Err(error) => return Err(error.within(&self.builder.origin)),
         };
         ensure!(results.len() >= outputs.len(), "{} cannot have {} outputs", self.builder.origin, outputs.len());
-        self.wires.extend(outputs.iter().zip(results));
-        Ok(())
+        outputs.iter().zip(results).try_for_each(|(index, wire)| self.write(index, wire))?;
+        job.end_operator(&self.builder.graph, mark)
     }
 
     fn translate(&mut self, kind: &str, raw: schema::Operator<'a>) -> Result<TVec<Wire>> {

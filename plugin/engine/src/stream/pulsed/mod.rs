@@ -19,6 +19,7 @@ use super::form::{Form, Input, decode};
 use super::frames::Frames;
 use crate::budget::Reservation;
 use crate::error::{ErrorKind, Result, ensure, error};
+use crate::executor::Context;
 use crate::graph::Graph;
 use crate::import::{Role, TensorId};
 use crate::info::TensorInfo;
@@ -55,21 +56,22 @@ impl Pulsed {
             session.feeds.iter().filter(|(id, _)| *id != signal).cloned().unzip();
         let fetches =
             outputs.iter().map(|output| model.source.find(&output.name, Role::Fetch)).collect::<Result<Vec<_>>>()?;
-        let mut cx = session.config.context(Arena::exact(budget.remainder()), None);
         let request =
             Request { feeds: &[&[signal], &others[..]].concat(), fetches: &fetches, changed: &BTreeSet::new() };
-        let plan = model.simplified(&session.config, &mut cx, &request)?;
+        let plan = budget.build(|account| {
+            model.simplified(&session.config, &mut session.config.context(Arena::exact(account), None), &request)
+        })?;
         let mut memory = budget.reserve(plan.bytes)?;
         // The lists that hold a pulse's results until they are read.
         memory.grow(pulse.saturating_mul((outputs.len() + 1) * size_of::<Tensor>()))?;
 
         let mut cx = session.config.context(Arena::exact(budget), None);
-        let probe = |frames: usize| {
+        let probe = |cx: &mut Context, frames: usize| {
             cx.variables.clone_from(&plan.variables);
             let silence = cx.arena.zeros(input.form.dtype, &input.form.shape_of(frames))?;
-            Probe::run(&mut cx, &plan.graph, silence, &fed)
+            Probe::run(cx, &plan.graph, silence, &fed)
         };
-        let (probe, rules) = study(&plan.graph, &input, pulse, probe)?;
+        let (probe, rules) = study(&mut cx, &plan.graph, &input, pulse, probe)?;
         let forms = plan.graph.outputs.iter().zip(&outputs).map(|(&wire, output)| {
             rules
                 .form(wire)
@@ -91,26 +93,27 @@ impl Pulsed {
 
 /// Finds the rules. If the model takes any length, they must be the same for two, or some layer depends on it.
 fn study(
+    cx: &mut Context,
     graph: &Graph,
     input: &Input,
     pulse: usize,
-    mut probe: impl FnMut(usize) -> Result<Probe>,
+    probe: impl Fn(&mut Context, usize) -> Result<Probe>,
 ) -> Result<(Probe, Rules)> {
     // TensorFlow Lite gives an open first axis the length 1.
     if let Some(length @ 2..) = input.length {
-        let probe = probe(length)?;
-        return Rules::find(graph, &probe, input.form.axis, false).map(|rules| (probe, rules));
+        let probe = probe(cx, length)?;
+        return Rules::find(cx, graph, &probe, input.form.axis, false).map(|rules| (probe, rules));
     }
     let mut length = PROBE_LENGTHS.start.next_multiple_of(pulse);
-    while let Err(error) = probe(length) {
+    while let Err(error) = probe(cx, length) {
         length *= 4;
         if error.kind() != ErrorKind::Run || !PROBE_LENGTHS.contains(&length) {
             return Err(error);
         }
     }
     // These are long enough that no time axis is down to one frame, where it could be taken for another axis.
-    let probes = [probe(2 * length)?, probe(3 * length + pulse)?];
-    let [rules, others] = probes.each_ref().map(|probe| Rules::find(graph, probe, input.form.axis, true));
+    let probes = [probe(cx, 2 * length)?, probe(cx, 3 * length + pulse)?];
+    let [rules, others] = probes.each_ref().map(|probe| Rules::find(cx, graph, probe, input.form.axis, true));
     let (rules, [probe, _]) = (rules?, probes);
     rules.agree_with(&others?, graph)?;
     Ok((probe, rules))

@@ -2,6 +2,7 @@
 
 use super::probe::{Dependence, Probe};
 use crate::error::{Error, ErrorKind, Result, bail, ensure, error};
+use crate::executor::Context;
 use crate::graph::{Graph, Node, Wire};
 use crate::ops::{self, Conv, Layer, Numerics, Padding, Pool, Sliding, axis, margins};
 use crate::stream::form::Form;
@@ -40,11 +41,12 @@ pub(super) struct Rules {
 }
 
 impl Rules {
-    pub fn find(graph: &Graph, probe: &Probe, time_axis: usize, length_is_open: bool) -> Result<Self> {
+    pub fn find(cx: &Context, graph: &Graph, probe: &Probe, time_axis: usize, length_is_open: bool) -> Result<Self> {
         let mut rules = Self { nodes: Vec::new(), tracks: vec![None; graph.constants.len()] };
         let (dtype, shape) = probe.tensor(graph.inputs[0])?;
         rules.tracks[graph.inputs[0].0] = Some(Track { form: Form::new(dtype, shape, time_axis), dealt: 1 });
         for (index, node) in graph.nodes.iter().enumerate() {
+            cx.check_deadline()?;
             let later = &graph.nodes[index + 1..];
             let rule = rules.add(node, later, probe, length_is_open).map_err(|why| refusal(node, why))?;
             rules.nodes.push(rule);

@@ -14,6 +14,7 @@ use crate::tensor::{DType, Element, Tensor, with_type};
 
 /// tract takes quadratic time to wire a model.
 const MOST_STAGES: usize = 2048;
+const MOST_PORTS: usize = 4 * MOST_STAGES;
 const MOST_REACH: usize = 1 << 24;
 
 /// The frames at a stage's start that one frame at its end comes from.
@@ -70,6 +71,8 @@ struct Cutter<'a> {
     pulse: u64,
     stages: Vec<(Stage, Builder, Field)>,
     places: HashMap<Wire, Place>,
+    /// How many signals pass from one stage to another.
+    ports: usize,
 }
 
 /// Also returns the field of the outputs.
@@ -80,7 +83,7 @@ pub(super) fn cut(
     rules: &Rules,
     pulse: usize,
 ) -> Result<(Vec<Stage>, Field)> {
-    let mut cutter = Cutter { probe, pulse: pulse as u64, stages: Vec::new(), places: HashMap::new() };
+    let mut cutter = Cutter { probe, pulse: pulse as u64, stages: Vec::new(), places: HashMap::new(), ports: 0 };
     let stage = cutter.open(Field { stride: 1, first: 0, last: 0 })?;
     let signal = cutter.input(stage, rules.inner_form(graph.inputs[0])?);
     cutter.places.insert(graph.inputs[0], signal);
@@ -283,6 +286,8 @@ impl Cutter<'_> {
 
     /// Opens a stage that takes these places as its inputs, and returns their places in it.
     fn start(&mut self, from: &[Place]) -> Result<Vec<Place>> {
+        self.ports += from.len();
+        ensure!(self.ports <= MOST_PORTS, Limit, "over {MOST_PORTS} signals pass between layers that need history");
         let fields: Vec<Field> = from.iter().map(|place| self.stages[place.stage].2).collect();
         ensure!(
             fields.iter().all(|field| field.stride == fields[0].stride),

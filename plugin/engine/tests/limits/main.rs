@@ -1,47 +1,23 @@
 //! Small graphs that ask for endless time, memory, stack or nodes, and large ones that must still run.
 
-use std::thread;
-use std::time::Duration;
+mod graphs;
+mod heap;
+mod lite;
+mod memory;
 
-use prost::Message;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use graphs::*;
 use tract_tensorflow::tfpb::tensorflow::attr_value::Value;
-use tract_tensorflow::tfpb::tensorflow::op_def::ArgDef;
-use tract_tensorflow::tfpb::tensorflow::tensor_shape_proto::Dim;
 use tract_tensorflow::tfpb::tensorflow::*;
 use wasmedge_tract_engine::{
-    Budget, Config, DType, Engine, ErrorKind, Format, Limits, Result, Session, SessionOptions,
+    Budget, Config, DType, Engine, ErrorKind, Format, Limits, Result, Session, SessionOptions, Stream, StreamMode,
+    StreamOptions,
 };
 
-const INT32: i32 = DataType::DtInt32 as i32;
 const MEMORY: usize = 16 << 20;
 const MUCH_MEMORY: usize = 1 << 30;
-
-fn node(name: &str, op: &str, inputs: &[&str]) -> NodeDef {
-    let input = inputs.iter().map(|&input| input.into()).collect();
-    NodeDef { name: name.into(), op: op.into(), input, ..NodeDef::default() }
-}
-
-fn with(mut node: NodeDef, attribute: &str, value: Value) -> NodeDef {
-    node.attr.insert(attribute.into(), AttrValue { value: Some(value) });
-    node
-}
-
-/// The last of the values repeats.
-fn constant(name: &str, shape: &[i64], values: &[i32]) -> NodeDef {
-    let dim = shape.iter().map(|&size| Dim { size, ..Dim::default() }).collect();
-    let tensor_shape = Some(TensorShapeProto { dim, unknown_rank: false });
-    let tensor = TensorProto { dtype: INT32, tensor_shape, int_val: values.into(), ..TensorProto::default() };
-    with(with(node(name, "Const", &[]), "dtype", Value::Type(INT32)), "value", Value::Tensor(tensor))
-}
-
-/// A function from `x` to the output of its node `y`.
-fn function(name: &str, nodes: Vec<NodeDef>) -> FunctionDef {
-    let argument = |name: &str| vec![ArgDef { name: name.into(), r#type: INT32, ..ArgDef::default() }];
-    let signature =
-        OpDef { name: name.into(), input_arg: argument("x"), output_arg: argument("out"), ..OpDef::default() };
-    let ret = [("out".into(), "y:out:0".into())].into();
-    FunctionDef { signature: Some(signature), node_def: nodes, ret, ..FunctionDef::default() }
-}
 
 /// `f0` calls `f1`, and so on, `calls` times at each level. The last one negates.
 fn call_tree(levels: usize, calls: usize) -> Vec<FunctionDef> {
@@ -57,10 +33,8 @@ fn call_tree(levels: usize, calls: usize) -> Vec<FunctionDef> {
 }
 
 /// A session on a graph from the `int32` placeholder `x` to `y`.
-fn open(mut nodes: Vec<NodeDef>, function: Vec<FunctionDef>, limits: Limits, memory: usize) -> Result<Session> {
-    nodes.push(with(node("x", "Placeholder", &[]), "dtype", Value::Type(INT32)));
-    let library = Some(FunctionDefLibrary { function, ..FunctionDefLibrary::default() });
-    let file = GraphDef { node: nodes, library, ..GraphDef::default() }.encode_to_vec();
+fn open(nodes: Vec<NodeDef>, function: Vec<FunctionDef>, limits: Limits, memory: usize) -> Result<Session> {
+    let file = graph(nodes, function);
     let (engine, budget) = (Engine::new(Config { limits, ..Config::default() }), Budget::new(memory));
     let mut session =
         engine.session(&engine.load(&file, Format::GraphDef, &budget)?, &budget, SessionOptions::default())?;
@@ -112,6 +86,76 @@ fn an_endless_loop_stops_at_the_deadline_and_the_session_lives_on() {
     assert_limit(run(&mut session, 1), "time");
     assert_eq!(run(&mut session, 6).unwrap(), [0]);
     assert_limit(run(&mut open(countdown("one"), vec![], limits, MEMORY).unwrap(), 0), "time");
+}
+
+/// Each of these takes minutes or more if it is done naively, and without a look at the clock.
+#[test]
+fn long_work_within_one_step_ends_by_the_deadline() {
+    let limits = Limits { run_time: Duration::from_millis(200), ..Limits::default() };
+    let list = |reader: NodeDef| {
+        let list = with(node("list", "TensorListReserve", &["open", "many"]), "element_dtype", Value::Type(INT32));
+        (vec![constant("open", &[1], &[0]), constant("many", &[], &[300_000]), list, reader], vec![])
+    };
+    let stitch = {
+        let inputs = [vec!["last"; 20_000], vec!["x"; 20_000]].concat();
+        (vec![constant("last", &[], &[10_000_000]), node("y", "DynamicStitch", &inputs)], vec![])
+    };
+    let calls = {
+        let mut functions = call_tree(16, 2);
+        functions[16].node_def.extend((0..20_000).map(|at| node(&format!("idle{at}"), "NoOp", &[])));
+        (vec![node("y", "f0", &["x"])], functions)
+    };
+    let named_results = {
+        let mut callee = function("f", vec![node("y", "Neg", &["x"])]);
+        let results = (0..100_000).map(|at| op_def::ArgDef { name: format!("r{at:05}"), ..Default::default() });
+        callee.ret.extend(results.clone().map(|result| (result.name, "y:out:0".into())));
+        callee.signature.as_mut().unwrap().output_arg.extend(results);
+        (vec![node("call", "f", &["x"]), node("y", "AddN", &["call:r99999:0"; 100_000])], vec![callee])
+    };
+    let cases = [
+        list(node("y", "TensorListStack", &["list", "open"])),
+        list(node("y", "TensorListConcatV2", &["list", "open"])),
+        stitch,
+        calls,
+        named_results,
+    ];
+    for (case, (nodes, functions)) in cases.into_iter().enumerate() {
+        let started = Instant::now();
+        let outcome = open(nodes, functions, limits, 2 * MUCH_MEMORY).and_then(|mut session| run(&mut session, 1));
+        if outcome.is_err() {
+            assert_limit(outcome, "time");
+        }
+        assert!(started.elapsed() < Duration::from_secs(30), "case {case} took {:?}", started.elapsed());
+    }
+}
+
+#[test]
+fn a_stream_refuses_endless_outputs_and_branches() {
+    let refusal = |nodes, mode| {
+        let session = open(nodes, vec![], Limits::default(), MUCH_MEMORY).unwrap();
+        let options = StreamOptions { time_axis: Some(0), ..StreamOptions::new(mode) };
+        Stream::new(&session, &options).err().unwrap().to_string()
+    };
+    let outputs = (0..5000).map(|at| node(&format!("n{at}"), "Neg", &["x"])).chain([node("y", "Neg", &["x"])]);
+    let message = refusal(outputs.collect(), StreamMode::Window { hop: 1, length: Some(1) });
+    assert!(message.contains("5001 outputs"), "{message}");
+    let branches = vec![
+        constant("margins", &[2, 2], &[1, 0]),
+        constant("begin", &[2], &[1, 0]),
+        constant("sizes", &[2], &[-1]),
+        constant("axis", &[], &[1]),
+        node("padded", "Pad", &["x", "margins"]),
+        node("late", "Slice", &["padded", "begin", "sizes"]),
+        node("y", "Concat", &[vec!["axis", "late"], vec!["x"; 9000]].concat()),
+    ];
+    let message = refusal(branches, StreamMode::Pulsed { pulse: 1 });
+    assert!(message.contains("signals pass between layers"), "{message}");
+}
+
+#[test]
+fn an_operator_with_an_endless_name_is_refused() {
+    let outcome = open(vec![node("y", &"f".repeat(1 << 20), &["x"])], vec![], Limits::default(), MEMORY);
+    assert_eq!(outcome.err().map(|error| error.kind()), Some(ErrorKind::BadModel));
 }
 
 #[test]
@@ -185,11 +229,6 @@ fn a_file_above_the_size_limit_is_refused() {
 
 #[test]
 fn messages_nested_without_end_do_not_exhaust_the_stack() {
-    let wrap = |inner: Vec<u8>, field: u8| {
-        let mut outer = vec![field << 3 | 2];
-        prost::encoding::encode_varint(inner.len() as u64, &mut outer);
-        [outer, inner].concat()
-    };
     // An attribute's value can be a function, with attributes of its own.
     let value = (0..2000).fold(Vec::new(), |value, _| [2, 2, 10].into_iter().fold(value, wrap));
     let file = [2, 5, 1].into_iter().fold(value, wrap);
