@@ -43,7 +43,7 @@ pub struct Signature {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backend {
     Tract,
-    /// Ours for the common types, and tract for the rest.
+    /// Ours for the common types or lengths, and tract for the rest.
     Mixed,
     Own,
 }

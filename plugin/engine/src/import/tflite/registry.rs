@@ -175,7 +175,7 @@ const OPERATORS: &[(&str, Backend, Import)] = &[
     ("COMPLEX_ABS", Own, |op| op.direct(ComplexPart::Magnitude)),
     ("IMAG", Own, |op| op.direct(ComplexPart::Imaginary)),
     ("REAL", Own, |op| op.direct(ComplexPart::Real)),
-    ("RFFT2D", Tract, |op| op.direct(Fourier { axes: 2, inverse: false })),
+    ("RFFT2D", Mixed, |op| op.direct(Fourier { axes: 2, inverse: false })),
 
     // Control flow and state
     ("ASSIGN_VARIABLE", Own, |op| op.direct(AssignVariable)),
