@@ -1,5 +1,7 @@
 //! What a file declares about a tensor.
 
+use flatbuffers::Vector;
+
 use super::blocks::Blocks;
 use super::flat::Table;
 use super::schema::{self, TensorType};
@@ -33,12 +35,10 @@ impl Spec {
             TensorType::INT4 => DType::I8,
             other => dtype(other)?,
         };
-        let shape = tensor
-            .shape()
-            .iter()
-            .flatten()
-            .map(|len| size(if len == -1 { 1 } else { len }))
-            .collect::<Result<Shape>>()?;
+        let mut shape = Shape::new();
+        for len in numbers(tensor.shape(), i32::from_le_bytes) {
+            shape.push(size(if len == -1 { 1 } else { len })?);
+        }
         volume(&shape)?;
         let mut quantization = quantization(tensor, dtype);
         if let Some(Quantization { scales, zero_points, axis }) = &mut quantization {
@@ -93,11 +93,16 @@ pub(super) fn dtype(code: TensorType) -> Result<DType> {
     })
 }
 
+/// A list of numbers in the file. The schema's own iterator takes several times as long.
+fn numbers<T, const N: usize>(list: Option<Vector<'_, T>>, read: impl Fn([u8; N]) -> T) -> impl Iterator<Item = T> {
+    list.unwrap_or_default().bytes().as_chunks().0.iter().map(move |&bytes| read(bytes))
+}
+
 fn quantization(tensor: schema::Tensor, dtype: DType) -> Option<Quantization> {
     let parameters = tensor.quantization().filter(|_| dtype.is_integer())?;
-    let scales: Vec<f32> = parameters.scale()?.iter().collect();
+    let scales: Vec<f32> = numbers(parameters.scale(), f32::from_le_bytes).collect();
     let narrow = |zero: i64| zero.clamp(i32::MIN.into(), i32::MAX.into()) as i32;
-    let mut zero_points: Vec<i32> = parameters.zero_point().unwrap_or_default().iter().map(narrow).collect();
+    let mut zero_points: Vec<i32> = numbers(parameters.zero_point(), i64::from_le_bytes).map(narrow).collect();
     if zero_points.len() <= 1 {
         zero_points.resize(scales.len(), zero_points.first().copied().unwrap_or(0));
     }
@@ -107,14 +112,15 @@ fn quantization(tensor: schema::Tensor, dtype: DType) -> Option<Quantization> {
 
 /// The shape that an input has until it is resized.
 pub(super) fn default_shape(tensor: schema::Tensor) -> Option<Vec<Option<usize>>> {
-    Some(tensor.shape().unwrap_or_default().iter().map(|len| len.try_into().ok()).collect())
+    Some(numbers(tensor.shape(), i32::from_le_bytes).map(|len| len.try_into().ok()).collect())
 }
 
 pub(super) fn describe(tensor: schema::Tensor) -> TensorInfo {
     // An empty shape may be a scalar's, or one that the converter did not know.
     let mut shape = default_shape(tensor).filter(|shape| !shape.is_empty() || tensor.has_rank());
     // The first axis follows the batch of the inputs. For any other open axis, the file holds a mere placeholder.
-    for (len, declared) in shape.iter_mut().flatten().zip(tensor.shape_signature().iter().flatten()).skip(1) {
+    for (len, declared) in shape.iter_mut().flatten().zip(numbers(tensor.shape_signature(), i32::from_le_bytes)).skip(1)
+    {
         *len = len.filter(|_| declared >= 0);
     }
     let dtype = dtype(tensor.type_()).ok();
@@ -127,6 +133,6 @@ pub(super) fn footprint(tensor: schema::Tensor) -> usize {
     let quantization = tensor
         .quantization()
         .map(|known| known.scale().unwrap_or_default().len() + known.zero_point().unwrap_or_default().len());
-    let numbers = tensor.shape().unwrap_or_default().len() + quantization.unwrap_or(0);
-    2 * (size_of::<TensorInfo>() + tensor.name().unwrap_or_default().len()) + 16 * numbers
+    let count = tensor.shape().unwrap_or_default().len() + quantization.unwrap_or(0);
+    2 * (size_of::<TensorInfo>() + tensor.name().unwrap_or_default().len()) + 16 * count
 }
