@@ -65,10 +65,7 @@ pub(crate) use error;
 
 /// Runs `work`, and turns a panic in it into an error.
 pub fn contain<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Err(error!(Internal, "internal error: {}", text.unwrap_or("a panic without a message")))
-    })
+    engine::catch_panic(work).unwrap_or_else(|message| Err(Error::new(Kind::Internal, message)))
 }
 
 #[cfg(test)]

@@ -21,6 +21,10 @@ mod wasmedge;
 
 use function::Module;
 
+#[cfg(not(test))]
+#[global_allocator]
+static HEAP: wasmedge_tract_engine::Heap = wasmedge_tract_engine::Heap::new();
+
 /// The host functions without WasmEdge, for `fuzz/`.
 #[doc(hidden)]
 pub mod fuzzing {

@@ -59,6 +59,12 @@ def segmenter() -> tuple[Tensors, Tensors]:
     return [picture], [tf.multiply(picture, 0.5, "scores")]
 
 
+def any_size() -> tuple[Tensors, Tensors]:
+    """Halves a picture of any height and width."""
+    picture = v1.placeholder(tf.float32, [1, None, None, 3], "picture")
+    return [picture], [tf.multiply(picture, 0.5, "halved")]
+
+
 def detector(order: list[str]) -> Network:
     """Finds the same four boxes in any picture. The last lies beyond the count, and the first beyond the edge."""
     outputs = {
@@ -186,6 +192,7 @@ def main() -> None:
     boxes, classes, scores, count = "detection_boxes", "detection_classes", "detection_scores", "num_detections"
     files = {
         "affine.tflite": lite(affine),
+        "any_size.tflite": lite(any_size),
         "colors.tflite": with_labels(quantized(colors), ["red", "green", "blue"]),
         "detector.pb": frozen(detector([])),
         "detector_tf1.tflite": lite(detector([boxes, classes, scores, count])),

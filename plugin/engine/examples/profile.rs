@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use wasmedge_tract_engine::{Budget, Config, DType, Engine, Format, LayerTime, Session, SessionOptions};
+use wasmedge_tract_engine::{Budget, Config, DType, Engine, Format, Heap, LayerTime, Session, SessionOptions};
+
+#[global_allocator]
+static HEAP: Heap = Heap::new();
 
 fn main() -> Result<()> {
     let mut arguments = std::env::args().skip(1);
@@ -18,10 +21,12 @@ fn main() -> Result<()> {
         let mut session = engine.session(&model, &budget, SessionOptions::default())?;
         let planned = start.elapsed() - loaded;
         feed(&mut session)?;
-        let (first, warm) = (median(&mut session, Duration::ZERO)?, median(&mut session, Duration::from_millis(150))?);
+        let ([first, _], [fastest, warm]) =
+            (time(&mut session, Duration::ZERO)?, time(&mut session, Duration::from_millis(150))?);
         let arena = session.statistics().arena_bytes >> 10;
         println!(
-            "{path}: load {loaded:.2?}, plan {planned:.2?}, first {first:.2?}, warm {warm:.3?}, arena {arena} KiB"
+            "{path}: load {loaded:.2?}, plan {planned:.2?}, first {first:.2?}, warm {warm:.3?}, \
+             fastest {fastest:.3?}, arena {arena} KiB"
         );
 
         if shown == 0 {
@@ -29,7 +34,7 @@ fn main() -> Result<()> {
         }
         let mut session = engine.session(&model, &budget, SessionOptions { profile: true, ..Default::default() })?;
         feed(&mut session)?;
-        median(&mut session, Duration::from_millis(200))?;
+        time(&mut session, Duration::from_millis(200))?;
         report(&session, shown);
     }
     Ok(())
@@ -49,14 +54,15 @@ fn feed(session: &mut Session) -> Result<()> {
     Ok(())
 }
 
-fn median(session: &mut Session, within: Duration) -> Result<Duration> {
+/// The fastest run and the median.
+fn time(session: &mut Session, within: Duration) -> Result<[Duration; 2]> {
     let (start, mut times) = (Instant::now(), Vec::new());
     while times.is_empty() || start.elapsed() < within {
         session.run()?;
         times.push(session.statistics().last_run);
     }
     times.sort_unstable();
-    Ok(times[times.len() / 2])
+    Ok([times[0], times[times.len() / 2]])
 }
 
 /// The share of each operator, and the slowest layers.

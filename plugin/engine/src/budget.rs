@@ -87,6 +87,10 @@ impl Reservation {
         self.budget.take(bytes).map(|()| self.bytes += bytes)
     }
 
+    pub(crate) fn grow_to(&mut self, bytes: usize) -> Result<()> {
+        if bytes > self.bytes { self.grow(bytes - self.bytes) } else { Ok(()) }
+    }
+
     pub(crate) fn shrink(&mut self, bytes: usize) {
         let bytes = bytes.min(self.bytes);
         self.budget.give_back(bytes);

@@ -64,9 +64,14 @@ impl From<wasmedge_tract_kernels::Error> for Error {
 
 /// Turns a panic, ours or tract's, into an error, so that the session outlives it.
 pub(crate) fn contain<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
+    catch_panic(work).unwrap_or_else(|message| Err(Error::new(ErrorKind::Run, message)))
+}
+
+/// What `work` returns, or a message that describes its panic.
+pub fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|payload| {
         let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
-        Err(Error::new(ErrorKind::Run, format!("internal error: {}", text.unwrap_or("a panic without a message"))))
+        format!("internal error: {}", text.unwrap_or("a panic without a message"))
     })
 }
 

@@ -9,7 +9,7 @@ use wasmedge_tract_kernels as kernels;
 
 use crate::error::{Error, Result, ensure};
 use crate::graph::{Graph, Node, Value};
-use crate::ops::{Inputs, Outputs, run_block};
+use crate::ops::{Inputs, Outputs};
 use crate::tensor::{Arena, Tensor};
 
 /// Reading the clock takes as long as a tiny node does, so it waits for this many bytes of output, or 16 nodes.
@@ -33,7 +33,7 @@ pub(crate) struct Profile {
 }
 
 impl Profile {
-    /// A block's row has the name of its last node, and the operators of all.
+    /// A group's row has the name of its last node, and the operators of all.
     fn record(&mut self, nodes: &[Node], time: Duration) {
         let name = nodes.last().map(|node| node.origin.name.clone()).unwrap_or_default();
         let operator = nodes.iter().map(|node| node.origin.operator.as_str()).collect::<Vec<_>>().join("+");
@@ -116,10 +116,12 @@ impl Context {
             let started = self.profile.is_some().then(Instant::now);
             let (mut inputs, mut done) = (Inputs::new(node, &graph.constants, &mut frame), &waiting[..1]);
             if inputs.guards_hold() {
-                let block = &waiting[..=node.followers];
-                if let Some(output) = self.eval_block(block, &inputs)? {
-                    (done, self.unchecked_bytes) = (block, CHECK_EVERY);
-                    frame[block[node.followers].outputs[0].0] = output.into();
+                if let Some(group) = &node.group
+                    && let Some(outputs) = (group.op.eval(self, &waiting[..group.len], &inputs))
+                        .map_err(|error| self.locate(error, node, &inputs))?
+                {
+                    (done, self.unchecked_bytes) = (&waiting[..group.len], CHECK_EVERY);
+                    group.outputs.iter().zip(outputs).for_each(|(wire, value)| frame[wire.0] = value);
                 } else {
                     // The outputs stay where they are, because moving them all costs as much as a tiny node.
                     match &mut node.op.eval(self, &mut inputs) {
@@ -153,13 +155,6 @@ impl Context {
             std::mem::swap(&mut frame[wire.0], value);
         }
         Ok(())
-    }
-
-    fn eval_block(&mut self, nodes: &[Node], inputs: &Inputs) -> Result<Option<Tensor>> {
-        if nodes.len() == 1 {
-            return Ok(None);
-        }
-        run_block(self, nodes, inputs).map_err(|error| self.locate(error, &nodes[0], inputs))
     }
 
     pub fn eval(&mut self, node: &Node, inputs: &mut Inputs) -> Result<Outputs> {

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::ops::{Op, TensorList};
+use crate::ops::{GroupOp, Op, TensorList};
 use crate::tensor::{TVec, Tensor};
 
 /// Names one value of a graph: an input, a constant or a node's output.
@@ -70,8 +70,16 @@ pub(crate) struct Node {
     pub guards: Vec<Wire>,
     /// The wires that nothing needs after this node; the last pass fills it in.
     pub last_uses: TVec<Wire>,
-    /// How many of the next nodes can run in one block with this one.
-    pub followers: usize,
+    /// The group that starts here.
+    pub group: Option<Box<Group>>,
+}
+
+/// Neighbouring nodes without guards, which may run as one step.
+pub(crate) struct Group {
+    pub len: usize,
+    /// Those of their wires that anything else reads.
+    pub outputs: TVec<Wire>,
+    pub op: Box<dyn GroupOp>,
 }
 
 impl Node {
@@ -186,7 +194,7 @@ impl Builder {
             outputs: outputs.clone(),
             guards: self.guards.clone(),
             last_uses: TVec::new(),
-            followers: 0,
+            group: None,
         });
         outputs
     }

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! .tflite ─────┐
-//! GraphDef ────┼─ import ─▶ graph ─ plan (prune, fold, fuse, pack) ─▶ executor ─▶ ops ─▶ kernels or tract
+//! GraphDef ────┼─ import ─▶ graph ─ plan (prune, fold, fuse, pack, group) ─▶ executor ─▶ ops ─▶ kernels or tract
 //! SavedModel ──┘
 //! ```
 //!
@@ -31,7 +31,7 @@ mod tensor;
 
 pub use budget::{Budget, Reservation};
 pub use engine::{Config, Engine, Limits};
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Result, catch_panic};
 pub use executor::{Canceller, LayerTime};
 pub use format::{FileKind, Format};
 pub use import::operators;
@@ -41,4 +41,4 @@ pub use model::Model;
 pub use session::{Session, SessionOptions, Statistics};
 pub use stream::{AudioFeatures, MOST_UNREAD_RESULTS, Stream, StreamMode, StreamOptions, StreamResult};
 pub use tensor::{DType, Element, Tensor};
-pub use wasmedge_tract_kernels::Cpu;
+pub use wasmedge_tract_kernels::{Cpu, Heap};

@@ -45,8 +45,14 @@ pub(crate) struct Plan {
     pub variables: Vec<Option<Tensor>>,
     /// The variables that were taken for constants.
     frozen: Vec<usize>,
-    pub bytes: usize,
-    _graph_memory: Reservation,
+    graph_memory: Reservation,
+}
+
+impl Plan {
+    /// All that its account holds. A layer that packs its weights only when it runs adds to that.
+    pub fn bytes(&self) -> usize {
+        self.graph_memory.budget().used()
+    }
 }
 
 impl Model {
@@ -71,6 +77,12 @@ impl Model {
     /// For a GraphDef, the tensors that nothing reads. For a SavedModel, the outputs of its default signature.
     pub fn outputs(&self) -> &[TensorInfo] {
         &self.source.interface().outputs
+    }
+
+    /// The shape of a TensorFlow Lite input, with the axes after the first left open where [`Self::inputs`] has only a
+    /// converter's placeholder.
+    pub fn open_shape(&self, input: usize) -> Option<&[Option<usize>]> {
+        self.source.interface().open_shapes.get(input)?.as_deref()
     }
 
     /// Any tensor, under its own name, given that name or an alias.
@@ -118,7 +130,7 @@ impl Model {
     }
 
     pub(crate) fn memory(&self) -> usize {
-        self.source_bytes + self.plans.total(|plan| plan.bytes)
+        self.source_bytes + self.plans.total(Plan::bytes)
     }
 
     /// The graph from `feeds` to `fetches`, pruned and folded but not yet fused or packed.
@@ -136,8 +148,7 @@ impl Model {
             fetches: fetches.into(),
             graph: imported.graph,
             variables: imported.variables,
-            bytes: cx.arena.budget().used(),
-            _graph_memory: graph_memory,
+            graph_memory,
         })
     }
 
@@ -154,7 +165,7 @@ impl Model {
             contain(|| {
                 let mut plan = self.simplified(config, &mut cx, request)?;
                 plan::compile(&mut cx, &mut plan.graph)?;
-                Ok(Arc::new(Plan { bytes: cx.arena.budget().used(), ..plan }))
+                Ok(Arc::new(plan))
             })
         })?;
         self.plans.insert(plan.clone());
@@ -162,7 +173,7 @@ impl Model {
         Ok(plan)
     }
 
-    fn trim_plans(&self) {
-        self.all_plans.trim(MOST_PLANS, MOST_IDLE_PLAN_BYTES, |plan| plan.bytes);
+    pub(crate) fn trim_plans(&self) {
+        self.all_plans.trim(MOST_PLANS, MOST_IDLE_PLAN_BYTES, Plan::bytes);
     }
 }

@@ -14,6 +14,9 @@ use crate::import::{Role, TensorId};
 use crate::model::{Model, Plan, Request};
 use crate::tensor::{Arena, DType, Shape, Tensor, volume};
 
+/// In one message.
+const MOST_NAMES: usize = 64;
+
 #[derive(Clone, Debug, Default)]
 pub struct SessionOptions {
     /// At most the engine's.
@@ -51,7 +54,8 @@ pub struct Session {
     changed: BTreeSet<usize>,
     runs: u64,
     last_run: Duration,
-    _model_memory: Reservation,
+    /// The model, and the longest list of fetches so far.
+    memory: Reservation,
 }
 
 impl Session {
@@ -60,7 +64,7 @@ impl Session {
         cx.profile = options.profile.then(Default::default);
         let mut session = Self {
             kept: options.keep.iter().map(|name| model.source.find(name, Role::Fetch)).collect::<Result<_>>()?,
-            _model_memory: budget.reserve(model.source_bytes)?,
+            memory: budget.reserve(model.source_bytes)?,
             config,
             model,
             cx,
@@ -119,7 +123,7 @@ impl Session {
     /// Like [`Self::feed`], with the type and shape of the last feed, or else of the model.
     pub fn feed_bytes(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
         let id = self.model.source.find(name, Role::Feed)?;
-        let (dtype, shape) = match lookup(&self.feeds, id) {
+        let (dtype, shape) = match self.fed(id) {
             Some(last) => (last.dtype(), Shape::from(last.shape())),
             None => self.declared(id).ok_or_else(|| error!(WrongSize, "input {name:?} has no fixed type and shape"))?,
         };
@@ -133,7 +137,11 @@ impl Session {
 
     /// What an input was last fed.
     pub fn input(&self, name: &str) -> Option<&Tensor> {
-        lookup(&self.feeds, self.model.source.find(name, Role::Feed).ok()?)
+        self.fed(self.model.source.find(name, Role::Feed).ok()?)
+    }
+
+    fn fed(&self, id: TensorId) -> Option<&Tensor> {
+        self.feeds.binary_search_by_key(&id, |(fed, _)| *fed).ok().map(|at| &self.feeds[at].1)
     }
 
     pub fn clear_feeds(&mut self) {
@@ -146,6 +154,7 @@ impl Session {
         let id = self.model.source.find(name, Role::Fetch)?;
         let implied = self.is_lite() && self.model.source.interface().output_ids.contains(&id);
         if !implied && !self.fetches.contains(&id) {
+            self.memory.grow_to(self.model.source_bytes + 2 * size_of_val(&self.fetches[..]))?;
             self.fetches.push(id);
         }
         Ok(())
@@ -172,8 +181,10 @@ impl Session {
         self.rollback.clone_from(&self.cx.variables);
         self.cx.start_clock();
         let outcome = contain(|| self.cx.run(&plan.graph, self.feeds.iter().map(|(_, tensor)| tensor.clone().into())));
-        let outcome = outcome
-            .and_then(|values| plan.fetches.iter().zip(values).try_for_each(|(&id, value)| self.keep(id, value)));
+        let outcome = outcome.and_then(|values| {
+            self.plan.iter_mut().try_for_each(|(plan, memory)| memory.grow_to(plan.bytes()))?;
+            plan.fetches.iter().zip(values).try_for_each(|(&id, value)| self.keep(id, value))
+        });
         if outcome.is_ok() {
             (self.runs, self.last_run) = (self.runs + 1, started.elapsed());
         } else {
@@ -198,7 +209,7 @@ impl Session {
     /// A TensorFlow graph needs only the inputs that its fetches depend on, which its importer checks.
     fn check_inputs(&self) -> Result<()> {
         let inputs = &self.model.source.interface().input_ids;
-        match inputs.iter().find(|&&id| self.is_lite() && lookup(&self.feeds, id).is_none()) {
+        match inputs.iter().find(|&&id| self.is_lite() && self.fed(id).is_none()) {
             Some(&id) => Err(self.missing_input(id)),
             None => Ok(()),
         }
@@ -210,7 +221,7 @@ impl Session {
             Some(format!("{dtype}{shape:?}, {} bytes", volume(&shape).ok()? * dtype.size()))
         };
         let takes = self.declared(id).and_then(takes).unwrap_or_else(|| "of no fixed size".into());
-        let names: Vec<&str> = self.model.inputs().iter().map(|input| input.name.as_str()).collect();
+        let names: Vec<&str> = self.model.inputs().iter().take(MOST_NAMES).map(|input| input.name.as_str()).collect();
         error!(MissingInput, "input {name:?} ({takes}) has not been set; the model's inputs are {names:?}")
     }
 
@@ -233,17 +244,19 @@ impl Session {
         }
         let request = Request { feeds, fetches: &self.wanted().collect::<Vec<_>>(), changed: &self.changed };
         let plan = self.model.plan(&self.config, self.cx.arena.budget(), &request)?;
-        self.plan = Some((plan.clone(), self.cx.arena.reserve(plan.bytes)?));
+        self.plan = Some((plan.clone(), self.cx.arena.reserve(plan.bytes())?));
         Ok(plan)
     }
 
     /// A result of the last run.
     pub fn output(&self, name: &str) -> Result<&Tensor> {
         let id = self.model.source.find(name, Role::Fetch)?;
-        lookup(&self.results, id).ok_or_else(|| match self.wanted().any(|wanted| wanted == id) {
+        let result = self.results.iter().find(|(fetched, _)| *fetched == id).map(|(_, tensor)| tensor);
+        result.ok_or_else(|| match self.wanted().any(|wanted| wanted == id) {
             true => error!("output {name:?} has no value: no run has succeeded since it was asked for"),
             false => {
-                let outputs: Vec<String> = self.wanted().map(|id| self.model.source.describe(id).name).collect();
+                let outputs: Vec<String> =
+                    self.wanted().take(MOST_NAMES).map(|id| self.model.source.describe(id).name).collect();
                 error!(UnknownTensor, "{name:?} is not among the tensors that a run gives, which are {outputs:?}")
             }
         })
@@ -264,6 +277,9 @@ impl Session {
     }
 }
 
-fn lookup(tensors: &[(TensorId, Tensor)], id: TensorId) -> Option<&Tensor> {
-    tensors.iter().find(|(other, _)| *other == id).map(|(_, tensor)| tensor)
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.plan = None;
+        self.model.trim_plans();
+    }
 }

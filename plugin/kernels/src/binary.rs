@@ -33,7 +33,13 @@ pub fn binary(
     output: &mut [f32],
 ) -> Result {
     let cpu = context.cpu();
-    for_runs(context, a, b, output, &|a, b, output| with_isa!(cpu, isa => floats(isa, op, a, b, clamp, output)))
+    for_runs(
+        context,
+        a,
+        b,
+        output,
+        &|a, b, output| with_isa!(cpu, isa => floats(isa, op, [a, b].map(Side::flat), clamp, output.len(), output)),
+    )
 }
 
 /// A [`Binary`] operation on the numbers that bytes stand for.
@@ -123,17 +129,52 @@ macro_rules! for_operation {
     };
 }
 
-fn floats<I: Isa>(isa: I, op: Binary, a: &[f32], b: &[f32], clamp: Clamp<f32>, output: &mut [f32]) {
+/// One operand of arithmetic on rows.
+#[derive(Clone, Copy)]
+pub(crate) struct Side<'a> {
+    pub values: &'a [f32],
+    pub row_step: usize,
+    pub one_for_a_row: bool,
+}
+
+impl<'a> Side<'a> {
+    /// For a single row: all of it, or one value.
+    pub fn flat(values: &'a [f32]) -> Self {
+        Self { values, row_step: 0, one_for_a_row: values.len() == 1 }
+    }
+}
+
+/// Unless rows have a length of one, at most one side has one value for a row.
+pub(crate) fn floats<I: Isa>(
+    isa: I,
+    op: Binary,
+    sides: [Side; 2],
+    clamp: Clamp<f32>,
+    row_len: usize,
+    output: &mut [f32],
+) {
     macro_rules! run {
         (|$x:ident, $y:ident| $value:expr) => {
             enter!(isa, {
-                let (a, b) = (&a[..output.len()], &b[..output.len()]);
                 let (min, max) = (isa.splat(clamp.min), isa.splat(clamp.max));
-                let value = inlined!(|at: usize, len: usize| {
-                    let ($x, $y) = (f32::load(isa, &a[at..at + len]), f32::load(isa, &b[at..at + len]));
-                    isa.clamp($value, min, max)
-                });
-                f32::fill(isa, output, value)
+                let value = inlined!(|$x, $y| isa.clamp($value, min, max));
+                for (row, output) in output.chunks_exact_mut(row_len).enumerate() {
+                    let (a, b) =
+                        (&sides[0].values[row * sides[0].row_step..], &sides[1].values[row * sides[1].row_step..]);
+                    if sides[0].one_for_a_row {
+                        let (x, b) = (isa.splat(a[0]), &b[..output.len()]);
+                        f32::fill(isa, output, inlined!(|at, len| value(x, f32::load(isa, &b[at..at + len]))));
+                    } else if sides[1].one_for_a_row {
+                        let (a, y) = (&a[..output.len()], isa.splat(b[0]));
+                        f32::fill(isa, output, inlined!(|at, len| value(f32::load(isa, &a[at..at + len]), y)));
+                    } else {
+                        let (a, b) = (&a[..output.len()], &b[..output.len()]);
+                        let both = inlined!(|at, len| {
+                            value(f32::load(isa, &a[at..at + len]), f32::load(isa, &b[at..at + len]))
+                        });
+                        f32::fill(isa, output, both);
+                    }
+                }
             })
         };
     }

@@ -10,7 +10,7 @@ use std::time::Instant;
 /// The cycles in a task of a long kernel: enough to hide what a task costs, and few enough to even out the threads.
 pub(crate) const TASK_CYCLES: usize = 200_000;
 /// The cycles of work that repay moving a tensor's rows to other cores.
-const SPREAD_CYCLES: usize = 15_000;
+pub(crate) const SPREAD_CYCLES: usize = 15_000;
 /// The cycles that repay using other cores when the rows are there already.
 const STAY_CYCLES: usize = 2_500;
 /// Work below this touches too little to say where the rows are.

@@ -15,9 +15,12 @@ mod conv;
 mod convert;
 mod element;
 mod error;
+mod formula;
 mod fourier;
 mod geometry;
+mod heap;
 mod isa;
+mod pages;
 mod peak;
 mod placement;
 mod pool;
@@ -28,18 +31,20 @@ mod unary;
 mod workers;
 
 pub use binary::{Binary, QuantizedBinary, binary, quantized_binary};
-pub use buffer::prefault;
 pub use context::Context;
 pub use conv::{
-    Activation, Block, DynamicConv, Encoding, Epilogue, Filter, FloatConv, Link, MatMul, Order, QuantizedConv,
-    QuantizedWeights, RunRows, Weights, matmul,
+    Activation, Attention, Block, DynamicConv, Encoding, Epilogue, Filter, FloatConv, Heads, Link, MatMul, Order,
+    QuantizedConv, QuantizedWeights, RunRows, Weights, matmul,
 };
 pub use convert::{dequantize, f16_to_f32, lookup, quantize};
 pub use element::{Byte, Clamp, Element, Quantization};
 pub use error::{Error, Result};
+pub use formula::{Extent, Formula, MAX_ROW_LEN, MAX_STEPS, Operand, Step};
 pub use fourier::{MAX_FOURIER_LEN, fourier};
 pub use geometry::Geometry;
+pub use heap::Heap;
 pub use isa::Cpu;
+pub use pages::prefault;
 pub use peak::{Peak, measure_peak};
 pub use pool::{Pool, average_pool, max_pool};
 pub use reduce::{Reduce, argmax, reduce, softmax, sum_bytes};

@@ -52,10 +52,10 @@ pub fn max_pool<T: Element>(
 ) -> Result {
     let cpu = context.cpu();
     for_windows(context, pool, geometry, input, output, |windows, output| {
-        vectorized!(cpu, isa => for (pixel, window) in output.chunks_exact_mut(pool.channels).zip(windows) {
+        vectorized!(cpu, isa => {
             let (min, max) = (isa.splat(pool.clamp.min.to_f32()), isa.splat(pool.clamp.max.to_f32()));
             let larger = inlined!(|best, values: &[T]| isa.max(T::load(isa, values), best));
-            T::fill(isa, pixel, inlined!(|at: usize, len: usize| isa.min(max, window.fold(at..at + len, min, larger))));
+            windows.fill(isa, output, inlined!(|window: &Window<T>, at| isa.min(max, window.fold(at, min, larger))));
         })
     })
 }
@@ -72,9 +72,9 @@ pub fn average_pool<T: Element>(
     require(size_of::<T>() > 1 || area <= 1 << 23, "area of an 8-bit pooling window", area)?;
     let cpu = context.cpu();
     for_windows(context, pool, geometry, input, output, |windows, output| {
-        vectorized!(cpu, isa => for (pixel, window) in output.chunks_exact_mut(pool.channels).zip(windows) {
+        vectorized!(cpu, isa => {
             let (min, max) = (isa.splat(pool.clamp.min.to_f32()), isa.splat(pool.clamp.max.to_f32()));
-            T::fill(isa, pixel, inlined!(|at: usize, len: usize| isa.clamp(mean(isa, &window, at..at + len), min, max)));
+            windows.fill(isa, output, inlined!(|window: &Window<T>, at| isa.clamp(mean(isa, window, at), min, max)));
         })
     })
 }
@@ -102,21 +102,35 @@ struct Windows<'a, T> {
     rows: usize,
     horizontal: Axis,
     channels: usize,
-    next: usize,
+    first: usize,
 }
 
-impl<'a, T> Iterator for Windows<'a, T> {
-    type Item = Window<'a, T>;
-
+impl<T: Element> Windows<'_, T> {
+    /// `value` gives the results for up to eight channels of a window.
     #[inline(always)]
-    fn next(&mut self) -> Option<Self::Item> {
-        let Self { rows, horizontal, channels, .. } = *self;
-        let row_len = horizontal.input * channels;
-        let left = horizontal.source(self.next, 0);
-        let [left, right] = [left, left + horizontal.taps as i64].map(|x| x.clamp(0, horizontal.input as i64) as usize);
-        self.next += 1;
-        let input = if rows == 0 { &[] } else { &self.input[left * channels..(rows - 1) * row_len + right * channels] };
-        Some(Window { input, rows, columns: right - left, row_len, channels })
+    fn fill<I: Isa>(&self, isa: I, output: &mut [T], value: impl Fn(&Window<T>, Range<usize>) -> I::Vector) {
+        let Self { input, rows, horizontal, channels, first } = *self;
+        let (row_len, pixels) = (horizontal.input * channels, output.len() / channels);
+        let fill = inlined!(|pixel: &mut [T], left: usize, rows: usize, columns: usize| {
+            let len = if rows == 0 { 0 } else { (rows - 1) * row_len + columns * channels };
+            let input = if rows == 0 { &[] } else { &input[left * channels..][..len] };
+            let window = Window { input, rows, columns, row_len, channels };
+            T::fill(isa, pixel, inlined!(|at: usize, len: usize| value(&window, at..at + len)));
+        });
+        let [start, end] = [first, first + pixels - 1].map(|x| horizontal.source(x, 0));
+        if [rows, horizontal.taps] == [2, 2] && start >= 0 && end + 2 <= horizontal.input as i64 {
+            // The usual window is so small that its loops would cost more than its arithmetic.
+            for (x, pixel) in output.chunks_exact_mut(channels).enumerate() {
+                fill(pixel, start as usize + x * horizontal.stride, 2, 2);
+            }
+            return;
+        }
+        for (x, pixel) in (first..).zip(output.chunks_exact_mut(channels)) {
+            let left = horizontal.source(x, 0);
+            let [left, right] =
+                [left, left + horizontal.taps as i64].map(|x| x.clamp(0, horizontal.input as i64) as usize);
+            fill(pixel, left, rows, right - left);
+        }
     }
 }
 
@@ -141,7 +155,7 @@ fn for_windows<T: Element>(
             let top = line / height * vertical.input
                 + vertical.source(line % height, 0).clamp(0, vertical.input as i64) as usize;
             let input = &input[top * horizontal.input * pool.channels..];
-            run(Windows { input, rows, horizontal, channels: pool.channels, next: x }, now);
+            run(Windows { input, rows, horizontal, channels: pool.channels, first: x }, now);
             (output, line, x) = (later, line + 1, 0);
         }
     })

@@ -52,6 +52,15 @@ impl Reduce {
         }
         across_lanes(isa, all, inlined!(|a, b| self.combine(isa, a, b)))
     }
+
+    /// One result for each row of `len` elements.
+    #[inline(always)]
+    pub(crate) fn rows<I: Isa>(self, isa: I, len: usize, input: &[f32], output: &mut [f32]) {
+        for (index, result) in output.iter_mut().enumerate() {
+            let row = &input[index * len..][..len];
+            *result = isa.lanes(if self == Self::Sum { Self::Sum.row(isa, row) } else { self.row(isa, row) })[0];
+        }
+    }
 }
 
 #[inline(always)]
@@ -78,10 +87,7 @@ pub fn reduce(context: &mut Context, op: Reduce, shape: [usize; 3], input: &[f32
     let (cpu, [_, n, inner]) = (context.cpu(), shape);
     for_columns(context, shape, input, output, |input, output| {
         vectorized!(cpu, isa => if inner == 1 {
-            for (index, result) in output.iter_mut().enumerate() {
-                let row = &input[index * n..][..n];
-                *result = isa.lanes(if op == Reduce::Sum { Reduce::Sum.row(isa, row) } else { op.row(isa, row) })[0];
-            }
+            op.rows(isa, n, input, output);
         } else {
             output.fill(op.identity());
             // Blocks of rows keep the reads close together, and the rounding error of a long sum small.
@@ -153,24 +159,32 @@ pub fn softmax(context: &mut Context, row_len: usize, beta: f32, input: &[f32], 
     check_length("output", output.len(), &[input.len()])?;
     require(input.len().is_multiple_of(row_len), "length of a softmax row", row_len)?;
     let cpu = context.cpu();
-    context.for_chunks(output, row_len, row_len.saturating_mul(2).saturating_add(40), |first, output| {
-        // Each pass covers several rows, so that their long chains of dependent instructions overlap.
-        let group = row_len * (1024 / row_len).max(1);
-        vectorized!(cpu, isa => for (input, output) in input[first * row_len..].chunks(group).zip(output.chunks_mut(group)) {
-            for (input, output) in input.chunks_exact(row_len).zip(output.chunks_exact_mut(row_len)) {
-                let peak = if beta < 0.0 { Reduce::Min.row(isa, input) } else { Reduce::Max.row(isa, input) };
-                let shift = inlined!(|at: usize, len: usize| {
-                    isa.mul(isa.sub(f32::load(isa, &input[at..at + len]), peak), isa.splat(beta))
-                });
-                f32::fill(isa, output, shift);
-            }
-            update(isa, output, inlined!(|x| exp_of_negative(isa, x)));
-            for row in output.chunks_exact_mut(row_len) {
-                let scale = isa.div(isa.splat(1.0), Reduce::Sum.row(isa, row));
-                update(isa, row, inlined!(|x| isa.mul(x, scale)));
-            }
-        })
-    })
+    context.for_chunks(
+        output,
+        row_len,
+        row_len.saturating_mul(2).saturating_add(40),
+        |first, output| vectorized!(cpu, isa => softmax_rows(isa, row_len, beta, &input[first * row_len..], output)),
+    )
+}
+
+#[inline(always)]
+pub(crate) fn softmax_rows<I: Isa>(isa: I, row_len: usize, beta: f32, input: &[f32], output: &mut [f32]) {
+    // Each pass covers several rows, so that their long chains of dependent instructions overlap.
+    let group = row_len * (1024 / row_len).max(1);
+    for (input, output) in input.chunks(group).zip(output.chunks_mut(group)) {
+        for (input, output) in input.chunks_exact(row_len).zip(output.chunks_exact_mut(row_len)) {
+            let peak = if beta < 0.0 { Reduce::Min.row(isa, input) } else { Reduce::Max.row(isa, input) };
+            let shift = inlined!(|at: usize, len: usize| {
+                isa.mul(isa.sub(f32::load(isa, &input[at..at + len]), peak), isa.splat(beta))
+            });
+            f32::fill(isa, output, shift);
+        }
+        update(isa, output, inlined!(|x| exp_of_negative(isa, x)));
+        for row in output.chunks_exact_mut(row_len) {
+            let scale = isa.div(isa.splat(1.0), Reduce::Sum.row(isa, row));
+            update(isa, row, inlined!(|x| isa.mul(x, scale)));
+        }
+    }
 }
 
 #[inline(always)]

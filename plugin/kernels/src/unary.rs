@@ -42,7 +42,7 @@ pub fn unary(context: &mut Context, function: Unary, input: &[f32], output: &mut
     })
 }
 
-fn apply<I: Isa>(isa: I, function: Unary, input: &[f32], output: &mut [f32]) {
+pub(crate) fn apply<I: Isa>(isa: I, function: Unary, input: &[f32], output: &mut [f32]) {
     macro_rules! map {
         ($x:ident => $value:expr) => {
             enter!(isa, {

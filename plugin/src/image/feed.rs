@@ -35,7 +35,10 @@ pub fn feed(
             return Err(error!(WrongType, "input {name:?} takes {takes}, but an image is float32, uint8 or int8"));
         }
     };
-    let form = Form::of(&input, request.channels, request.layout)?;
+    let mut form = Form::of(&input, request.channels, request.layout)?;
+    if let Some(shape) = model.input_index(name).and_then(|index| model.open_shape(index)) {
+        form.forget_placeholders(shape);
+    }
     let options = Options {
         size: form.size(size, &request)?.check("the model's input", settings().max_image_pixels)?,
         channels: form.channels,
@@ -103,6 +106,14 @@ impl Form {
                 written(shape)
             )
         })
+    }
+
+    /// A converter writes 1 for a side that it leaves open. Nobody wants an image of that size.
+    fn forget_placeholders(&mut self, open_shape: &[Option<usize>]) {
+        for (side, axis) in [(&mut self.width, Axis::Width), (&mut self.height, Axis::Height)] {
+            let is_open = self.axes.iter().zip(open_shape).any(|(&other, len)| other == axis && len.is_none());
+            side.take_if(|len| is_open && *len == 1);
+        }
     }
 
     /// Each side is the guest's, or else the model's, or else that of the photo or its region.

@@ -36,6 +36,8 @@ pub(crate) struct Interface {
     /// In the order of `inputs` and `outputs`.
     pub input_ids: Vec<TensorId>,
     pub output_ids: Vec<TensorId>,
+    /// For each input of a TensorFlow Lite file, its shape without the placeholders.
+    pub open_shapes: Vec<Option<Vec<Option<usize>>>>,
     pub signatures: Vec<Signature>,
     pub operators: BTreeMap<String, usize>,
     pub unsupported: Vec<String>,

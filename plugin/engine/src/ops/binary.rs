@@ -51,7 +51,7 @@ use Binary::*;
 
 impl Binary {
     /// Our kernel for `float32`.
-    pub(super) fn kernel(self) -> Option<kernels::Binary> {
+    pub(crate) fn kernel(self) -> Option<kernels::Binary> {
         use kernels::Binary as K;
         Some(match self {
             Add => K::Add,

@@ -2,6 +2,7 @@
 //!
 //! An operator's doc starts with its inputs, such as `(x, axis, lengths?)`, where `?` marks an optional one.
 
+mod attention;
 mod audio;
 mod axes;
 mod binary;
@@ -11,6 +12,7 @@ mod control;
 mod conv;
 mod detection;
 mod diagonal;
+mod formula;
 mod gather;
 mod generate;
 mod list;
@@ -39,10 +41,10 @@ mod volumetric;
 mod window;
 
 pub(crate) use self::{
-    audio::*, axes::*, binary::*, cast::*, concat::*, control::*, conv::*, detection::*, diagonal::*, gather::*,
-    generate::*, list::*, matmul::*, normalize::*, op::*, pad::*, permute::*, pool::*, quantize::*, recurrent::*,
-    reduce::*, resample::*, resize::*, scatter::*, search::*, shape::*, slice::*, spectral::*, suppression::*,
-    unary::*, unpool::*, variable::*, volumetric::*, window::*,
+    attention::*, audio::*, axes::*, binary::*, cast::*, concat::*, control::*, conv::*, detection::*, diagonal::*,
+    formula::*, gather::*, generate::*, list::*, matmul::*, normalize::*, op::*, pad::*, permute::*, pool::*,
+    quantize::*, recurrent::*, reduce::*, resample::*, resize::*, scatter::*, search::*, shape::*, slice::*,
+    spectral::*, suppression::*, unary::*, unpool::*, variable::*, volumetric::*, window::*,
 };
 pub(crate) use wasmedge_tract_kernels::{Order, Quantization as Affine};
 
@@ -50,7 +52,7 @@ mod prelude {
     pub(super) use wasmedge_tract_kernels as kernels;
 
     pub(super) use super::axes::*;
-    pub(super) use super::op::{Inputs, Op, Outputs, one};
+    pub(super) use super::op::{GroupOp, Inputs, Op, Outputs, one};
     pub(super) use crate::error::{Error, Result, bail, ensure, error};
     pub(super) use crate::executor::Context;
     pub(super) use crate::graph::Value;

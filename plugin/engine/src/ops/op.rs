@@ -52,6 +52,13 @@ pub(crate) trait Op: Any + Send + Sync {
     }
 }
 
+/// A faster way to run some neighbouring nodes, for the types and shapes that suit it.
+pub(crate) trait GroupOp: Send + Sync {
+    /// The group's outputs, or `None` if the nodes are to run one by one, which also reports any bad input.
+    /// `inputs` are those of the first node.
+    fn eval(&self, cx: &mut Context, nodes: &[Node], inputs: &Inputs) -> Result<Option<Outputs>>;
+}
+
 /// The values on a node's input wires.
 pub(crate) struct Inputs<'a> {
     node: &'a Node,
@@ -78,7 +85,7 @@ impl<'a> Inputs<'a> {
     }
 
     #[inline]
-    pub fn on_wire(&self, Wire(index): Wire) -> &Value {
+    fn on_wire(&self, Wire(index): Wire) -> &Value {
         self.constants[index].as_ref().or(self.frame.get(index)).unwrap_or(&Value::Absent)
     }
 
@@ -97,7 +104,12 @@ impl<'a> Inputs<'a> {
 
     #[inline]
     pub fn optional(&self, index: usize) -> Option<&Tensor> {
-        match self.value(index) {
+        self.tensor_on(self.node.input(index))
+    }
+
+    #[inline]
+    pub fn tensor_on(&self, wire: Wire) -> Option<&Tensor> {
+        match self.on_wire(wire) {
             Value::Tensor(tensor) => Some(tensor),
             _ => None,
         }

@@ -82,7 +82,7 @@ impl Op for Lookup {
 }
 
 /// Bounds in stored units, as a kernel takes them.
-pub(super) fn stored_clamp<T: Element>([min, max]: Bounds) -> kernels::Clamp<T> {
+pub(crate) fn stored_clamp<T: Element>([min, max]: Bounds) -> kernels::Clamp<T> {
     kernels::Clamp { min: T::from_f64(min.into()), max: T::from_f64(max.into()) }
 }
 

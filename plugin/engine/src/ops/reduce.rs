@@ -21,6 +21,16 @@ pub(crate) enum Reduction {
 }
 
 impl Reduction {
+    /// Our kernel for `float32`. A mean is then divided.
+    pub(crate) fn kernel(self) -> Option<kernels::Reduce> {
+        match self {
+            Self::Sum | Self::Mean => Some(kernels::Reduce::Sum),
+            Self::Product => None,
+            Self::Min => Some(kernels::Reduce::Min),
+            Self::Max => Some(kernels::Reduce::Max),
+        }
+    }
+
     /// The result for no elements. A `finite` one is the type's last number where it would be an infinity.
     pub(super) fn identity(self, cx: &Context, dtype: DType, finite: bool) -> Result<Tensor> {
         let extreme = |sign: f64| match (dtype, finite) {
@@ -97,13 +107,13 @@ impl Axes {
 }
 
 fn reduce(cx: &mut Context, how: Reduction, x: Tensor, stage: [usize; 3]) -> Result<Tensor> {
-    let (kernel, reducer) = match (how, x.dtype()) {
-        (Reduction::Min, DType::Bool) => (None, Reducer::All),
-        (Reduction::Max, DType::Bool) => (None, Reducer::Any),
-        (Reduction::Sum | Reduction::Mean, _) => (Some(kernels::Reduce::Sum), Reducer::Sum),
-        (Reduction::Product, _) => (None, Reducer::Prod),
-        (Reduction::Min, _) => (Some(kernels::Reduce::Min), Reducer::Min),
-        (Reduction::Max, _) => (Some(kernels::Reduce::Max), Reducer::Max),
+    let reducer = match (how, x.dtype()) {
+        (Reduction::Min, DType::Bool) => Reducer::All,
+        (Reduction::Max, DType::Bool) => Reducer::Any,
+        (Reduction::Sum | Reduction::Mean, _) => Reducer::Sum,
+        (Reduction::Product, _) => Reducer::Prod,
+        (Reduction::Min, _) => Reducer::Min,
+        (Reduction::Max, _) => Reducer::Max,
     };
     // A mean must not overflow on the way.
     let x = match x.dtype() {
@@ -111,7 +121,7 @@ fn reduce(cx: &mut Context, how: Reduction, x: Tensor, stage: [usize; 3]) -> Res
         dtype if how == Reduction::Mean && dtype.is_integer() => cast(cx, &x, DType::I64)?,
         _ => x,
     };
-    let (DType::F32, Some(kernel)) = (x.dtype(), kernel) else {
+    let (DType::F32, Some(kernel)) = (x.dtype(), how.kernel()) else {
         return tract::run(cx, &TractReduce { axes: tvec![1], reducer }, &[&x.reshape(&stage)?]);
     };
     let mut y = cx.arena.alloc(DType::F32, &[stage[0], stage[2]])?;

@@ -65,7 +65,7 @@ impl Unary {
     pub const RELU6: Self = Self::Clamp([0.0, 6.0]);
 
     /// Our kernel for `float32`.
-    pub(super) fn kernel(self) -> Option<kernels::Unary> {
+    pub(crate) fn kernel(self) -> Option<kernels::Unary> {
         use kernels::Unary as K;
         Some(match self {
             Self::Abs => K::Abs,

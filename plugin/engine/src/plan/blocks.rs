@@ -1,31 +1,30 @@
-//! Gathers each depthwise convolution with its neighbours, for the executor to run as one block on large images.
+//! Groups each depthwise convolution with its neighbours.
 
-use crate::graph::{Graph, Node};
-use crate::ops::{Conv, Layer};
+use super::groups::{Feeders, make_adjacent};
+use crate::graph::{Graph, Group};
+use crate::ops::{Block, Conv, Layer};
 
-/// Makes the members of each block adjacent, and tells the first how many follow it.
-pub(super) fn gather(graph: &mut Graph) {
-    let (uses, mut groups) = (graph.uses(), Vec::<Vec<Node>>::new());
-    // For each wire with one reader, the group that ends by writing it.
-    let mut producers = vec![None::<usize>; graph.constants.len()];
-    for node in std::mem::take(&mut graph.nodes) {
-        // Members move down to their reader, which is safe because nothing else reads them.
-        let earlier = producers[node.input(0).0].map(|at| &mut groups[at]).filter(|group| extends(group, &node));
-        let mut group = earlier.map(std::mem::take).unwrap_or_default();
-        if let [output] = node.outputs[..] {
-            producers[output.0] = Some(groups.len()).filter(|_| uses[output.0] == 1);
+pub(super) fn group_blocks(graph: &mut Graph) {
+    let (feeders, mut chains) = (Feeders::new(graph), vec![Vec::new(); graph.nodes.len()]);
+    for (at, node) in graph.nodes.iter().enumerate().filter(|(_, node)| node.guards.is_empty()) {
+        let Some(conv) = node.op::<Conv>() else { continue };
+        if let Some((earlier, _, feeder)) = feeders.of::<Conv>(node.input(0))
+            && let (1, Layer::Image { .. }, Layer::Depthwise) | (_, Layer::Depthwise, Layer::Image { .. }) =
+                (chains[earlier].len(), feeder.layer, conv.layer)
+        {
+            chains[at] = std::mem::take(&mut chains[earlier]);
         }
-        group.push(node);
-        group[0].followers = group.len() - 1;
-        groups.push(group);
+        chains[at].push(at);
     }
-    graph.nodes = groups.into_iter().flatten().collect();
-}
-
-fn extends(group: &[Node], next: &Node) -> bool {
-    let layer = |node: &Node| node.op::<Conv>().filter(|_| node.guards.is_empty()).map(|conv| conv.layer);
-    matches!(
-        (group.len(), group.last().and_then(layer), layer(next)),
-        (1, Some(Layer::Image { .. }), Some(Layer::Depthwise)) | (_, Some(Layer::Depthwise), Some(Layer::Image { .. }))
-    )
+    let mut blocks = Vec::new();
+    for chain in chains.into_iter().filter(|chain| chain.len() > 1) {
+        let output = graph.nodes[chain[chain.len() - 1]].outputs.clone();
+        let block = |len| Group { len, outputs: output.clone(), op: Box::new(Block) };
+        if let [_, depthwise, _] = chain[..] {
+            // Where all three are better not run as one, the last two may be.
+            graph.nodes[depthwise].group = Some(Box::new(block(2)));
+        }
+        blocks.push((chain.clone(), block(chain.len())));
+    }
+    make_adjacent(graph, blocks);
 }

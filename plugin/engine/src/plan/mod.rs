@@ -1,10 +1,13 @@
-//! Turns an imported graph into one that is ready to run: prune, fold, fuse, pack, schedule.
+//! Turns an imported graph into one that is ready to run: prune, fold, fuse, pack, group, schedule.
 
+mod attention;
 mod blocks;
 mod dilate;
 mod fold;
+mod formulas;
 mod fuse;
 mod gates;
+mod groups;
 mod halves;
 mod prune;
 mod slices;
@@ -34,7 +37,7 @@ pub(crate) fn simplify(cx: &mut Context, graph: &mut Graph, fixed: &[Option<Tens
     refuse_what_is_left(graph).map(|()| frozen)
 }
 
-/// Fuses, packs and schedules a simplified graph.
+/// Fuses, packs, groups and schedules a simplified graph.
 pub(crate) fn compile(cx: &mut Context, graph: &mut Graph) -> Result<()> {
     for body in graph.nodes.iter_mut().flat_map(|node| node.op.bodies_mut()) {
         compile(cx, body)?;
@@ -45,7 +48,9 @@ pub(crate) fn compile(cx: &mut Context, graph: &mut Graph) -> Result<()> {
     fuse::fuse(cx, graph)?;
     prune::prune(graph);
     pack(cx, graph)?;
-    blocks::gather(graph);
+    attention::group_attention(graph);
+    blocks::group_blocks(graph);
+    formulas::group_formulas(graph);
     schedule(graph);
     Ok(())
 }

@@ -96,3 +96,83 @@ fn setting_a_row_is_one_step_and_leaves_a_shared_list_alone() {
         assert_eq!(steps(&inputs, build), ["6", "7"]);
     }
 }
+
+/// Keras 3's spelling, whose centred values and variance are results too.
+fn layer_norm(builder: &mut Builder, x: Wire, axis: i64) -> [Wire; 3] {
+    let axes = builder.integers(&[axis]);
+    let mean = |builder: &mut Builder, x| builder.add(Reduce { how: Reduction::Mean, keep_axes: true }, &[x, axes]);
+    let centre = mean(builder, x);
+    let centred = builder.binary(Binary::Sub, x, centre);
+    let squares = builder.binary(Binary::SquaredDifference, x, centre);
+    let variance = mean(builder, squares);
+    let widened = builder.with_float(Binary::Add, variance, 1e-3);
+    let (scale, gains) = (builder.unary(Unary::Rsqrt, widened), builder.constant(floats(&[20])));
+    let scale = builder.binary(Binary::Mul, scale, gains);
+    [builder.binary(Binary::Mul, centred, scale), centred, variance]
+}
+
+#[test]
+fn a_layer_normalisation_is_one_step_where_it_runs_along_the_last_axis() {
+    let along = |axis| {
+        move |builder: &mut Builder, inputs: &[Wire]| {
+            let results = layer_norm(builder, inputs[0], axis);
+            builder.concat(&results[..if axis == 1 { 2 } else { 3 }], -1)
+        }
+    };
+    assert_eq!(steps(&[floats(&[3, 70, 20])], along(2)), ["0+1+2+3+4+5+6+7", "8"]);
+    assert_eq!(steps(&[floats(&[20])], along(-1)), ["0+1+2+3+4+5+6+7", "8"]);
+    assert_eq!(steps(&[floats(&[3, 20, 20])], along(1)).len(), 9);
+}
+
+#[test]
+fn arithmetic_runs_node_by_node_where_it_broadcasts_along_other_axes() {
+    let build = |builder: &mut Builder, inputs: &[Wire]| {
+        let sum = builder.binary(Binary::Add, inputs[0], inputs[1]);
+        builder.unary(Unary::Tanh, sum)
+    };
+    for (shape, count) in [(&[][..], 1), (&[1, 1, 1, 16], 1), (&[2, 3, 1], 1), (&[3, 16], 2), (&[2, 1, 16], 2)] {
+        assert_eq!(steps(&[floats(&[2, 3, 16]), floats(shape)], build).len(), count, "{shape:?}");
+    }
+}
+
+#[test]
+fn attention_is_one_step_with_its_transposes_and_mask() {
+    let build = |builder: &mut Builder, inputs: &[Wire]| {
+        let (queries, keys) =
+            (builder.transpose(inputs[0], &[0, 2, 1, 3]), builder.transpose(inputs[1], &[0, 2, 3, 1]));
+        let scores = builder.add(MatMul::default(), &[queries, keys]);
+        let scores = builder.with_float(Binary::Div, scores, 3.0);
+        let scores = builder.binary(Binary::Add, inputs[2], scores);
+        let (weights, values) = (builder.add(Softmax { beta: 1.0 }, &[scores]), builder.unary(Unary::Neg, inputs[1]));
+        let values = builder.transpose(values, &[0, 2, 1, 3]);
+        let mixed = builder.add(MatMul::default(), &[weights, values]);
+        builder.transpose(mixed, &[0, 2, 1, 3])
+    };
+    let count =
+        |keys: &[usize], mask: &[usize]| steps(&[floats(&[2, 7, 3, 10]), floats(keys), floats(mask)], build).len();
+    assert_eq!(count(&[2, 19, 3, 10], &[2, 1, 1, 19]), 2);
+    assert_eq!(count(&[2, 19, 3, 10], &[7, 19]), 2);
+    // Keys that all heads share, and a mask with one value for a query.
+    assert_eq!(count(&[2, 19, 1, 10], &[7, 19]), 10);
+    assert_eq!(count(&[2, 19, 3, 10], &[7, 1]), 10);
+}
+
+#[test]
+fn attention_takes_plain_matrices_too() {
+    let build = |builder: &mut Builder, inputs: &[Wire]| {
+        let scores = builder.add(MatMul { transpose_a: false, transpose_b: true }, &[inputs[0], inputs[1]]);
+        let weights = builder.add(Softmax { beta: 1.0 }, &[scores]);
+        builder.add(MatMul::default(), &[weights, inputs[1]])
+    };
+    assert_eq!(steps(&[floats(&[3, 5, 9]), floats(&[3, 4, 9])], build), ["0+1+2"]);
+}
+
+#[test]
+fn two_threads_take_a_small_depthwise_layer_with_the_next() {
+    let build = |builder: &mut Builder, inputs: &[Wire]| {
+        let wide = conv(builder, inputs[0], Layer::Image { groups: Some(1) }, [1, 1, 2, 64]);
+        let wide = conv(builder, wide, Layer::Depthwise, [3, 3, 64, 1]);
+        conv(builder, wide, Layer::Image { groups: Some(1) }, [1, 1, 64, 64])
+    };
+    assert_eq!(steps(&[floats(&[1, 8, 8, 2])], build), ["0", "1+2"]);
+}

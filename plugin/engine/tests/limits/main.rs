@@ -59,6 +59,13 @@ fn on_a_small_stack(work: impl FnOnce() + Send + 'static) {
     thread::Builder::new().stack_size(512 << 10).spawn(work).unwrap().join().unwrap();
 }
 
+#[test]
+fn a_list_of_fetches_counts_against_the_memory_limit() {
+    let mut session = open(vec![node("y", "Neg", &["x"])], vec![], Limits::default(), 100_000).unwrap();
+    let outcome = (1..10_000).try_for_each(|output| session.fetch(&format!("y:{output}")));
+    assert_limit(outcome.map(|()| vec![]), "memory limit");
+}
+
 /// Counts down from the node `start` in twos until it meets zero, which an odd number never does.
 fn countdown(start: &str) -> Vec<NodeDef> {
     let enter = |name: &str, input: &str| with(node(name, "Enter", &[input]), "frame_name", Value::S(b"loop".into()));

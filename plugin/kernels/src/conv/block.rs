@@ -1,8 +1,11 @@
 //! Runs consecutive convolutions a band of rows at a time, so that what lies between them stays in cache.
 
+use super::dense::LEAST_PIXELS_PER_THREAD;
 use crate::buffer::Buffer;
+use crate::context::SPREAD_CYCLES;
 use crate::error::{check_length, require, volume};
 use crate::geometry::Axis;
+use crate::isa::LANES;
 use crate::{Context, Element, Filter, Geometry, Result};
 use std::ops::Range;
 
@@ -63,7 +66,7 @@ impl<'a, T: Element> Block<'a, T> {
     /// `None` unless bands are likely to be faster than whole layers.
     pub fn plan(links: &'a [Link<'a, T>], threads: usize) -> Option<Self> {
         let (last, inner) = links.split_last().filter(|(_, inner)| (1..=2).contains(&inner.len()))?;
-        let (mut weights, mut largest) = (0usize, 0);
+        let (mut weights, mut largest, mut cycles) = (0usize, 0, 0usize);
         for Link { filter, geometry, .. } in links {
             let small =
                 [filter.size, filter.stride, filter.dilation, geometry.padding].as_flattened().iter().all(|&n| n <= 16);
@@ -74,6 +77,8 @@ impl<'a, T: Element> Block<'a, T> {
             let sane = (1..1 << 30).contains(&inputs) && (1..1 << 30).contains(&outputs);
             (small && sane && !patched && !filter.transposed).then_some(())?;
             weights = weights.saturating_add(filter.outputs * filter.inputs * size_of::<T>());
+            cycles = cycles
+                .saturating_add((outputs / LANES * filter.size[0] * filter.size[1]).saturating_mul(filter.inputs) / 2);
         }
         inner
             .iter()
@@ -92,8 +97,15 @@ impl<'a, T: Element> Block<'a, T> {
         let band = (least..=64).take_while(|&band| bytes(band) <= BAND_BYTES).last().unwrap_or(least);
         // Each thread computes again the rows that it shares with a neighbour.
         let shared = links[1..].iter().map(|link| (link.vertical().taps - 1) * link.vertical().dilation).sum::<usize>();
-        let worthwhile = largest >= BAND_BYTES / threads.min(2) && (threads == 1 || height >= 4 * shared * threads);
-        (worthwhile && weights <= MOST_WEIGHT_BYTES && bytes(band) <= 4 * BAND_BYTES).then_some(Self { links, band })
+        let saves_misses = largest >= BAND_BYTES / threads.min(2) && (threads == 1 || height >= 4 * shared * threads);
+        if saves_misses && weights <= MOST_WEIGHT_BYTES && bytes(band) <= 4 * BAND_BYTES {
+            return Some(Self { links, band });
+        }
+        // On a small image, the threads would spend as long meeting after a depthwise layer as computing it.
+        let share = height.div_ceil(threads);
+        let is_even = 10 * share * threads <= 11 * height && share * width >= LEAST_PIXELS_PER_THREAD;
+        let saves_a_meeting = threads > 1 && shared == 0 && is_even && cycles >= SPREAD_CYCLES * (threads - 1);
+        (saves_a_meeting && bytes(share) <= BAND_BYTES).then_some(Self { links, band: share })
     }
 
     pub fn run(&self, context: &mut Context, input: &[T], output: &mut [T]) -> Result {

@@ -19,7 +19,7 @@ use std::ops::Range;
 
 /// Up to this many pixels, weights are used too little to share them between rows of a tile.
 const FEW_PIXELS: usize = 2;
-const LEAST_PIXELS_PER_THREAD: usize = 18;
+pub(super) const LEAST_PIXELS_PER_THREAD: usize = 18;
 const LEAST_CYCLES_BY_CHANNELS: usize = 80_000;
 /// No task is much longer than this, so that the deadline is looked at in time.
 const MAX_TASK_CYCLES: usize = 4_000_000;
@@ -114,7 +114,15 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
             [height.div_ceil(count(height, pixels / width, true)), width]
         } else {
             let even = width.div_ceil(count(width, pixels, height == 1));
-            [1, even.next_multiple_of(if even > 120 || panel_count % 2 == 1 { 24 } else { 6 }).min(width)]
+            // Rounding a few pixels up to whole tiles of every height would leave one thread most of the work.
+            let tile = if even > 120 {
+                24
+            } else if panel_count == 1 {
+                8
+            } else {
+                2
+            };
+            [1, even.next_multiple_of(tile).min(width)]
         };
         let blocks = [height.div_ceil(block[0]), width.div_ceil(block[1])];
         let shares = threads.div_ceil(self.batch * blocks[0] * blocks[1]);

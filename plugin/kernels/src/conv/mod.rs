@@ -1,8 +1,9 @@
-//! Convolutions, fully connected layers and matrix products.
+//! Convolutions, fully connected layers, matrix products and attention.
 //!
 //! The three public layers differ in their `Source`, which reads the input, and their `Sink`, which turns sums into
 //! outputs. Between the two runs a `Plan`, chosen and packed once from the filter alone.
 
+mod attention;
 mod block;
 mod dense;
 mod depthwise;
@@ -10,6 +11,7 @@ mod dynamic;
 mod filter;
 mod float;
 mod matmul;
+mod matrix;
 mod panels;
 mod plan;
 mod quantized;
@@ -22,6 +24,7 @@ mod weights;
 mod window;
 mod winograd;
 
+pub use attention::{Attention, Heads};
 pub use block::{Block, Link, RunRows};
 pub use dynamic::DynamicConv;
 pub use filter::{Filter, Order};

@@ -236,7 +236,7 @@ impl Panels {
         decode: impl Fn([u8; N]) -> I::Vector,
     ) {
         if !self.is_thin() {
-            return interleave(isa, rows, panel, decode);
+            return interleave(isa, rows, panel.len() * N / LANES, panel, decode);
         }
         for (step, bytes) in panel.iter_mut().zip(rows.chunks(N)) {
             *step = isa.lanes(decode(padded(bytes)));
@@ -257,16 +257,18 @@ fn padded<const N: usize>(bytes: &[u8]) -> [u8; N] {
     }
 }
 
-/// Transposes up to eight rows of `panel.len()` words. `decode` makes eight words of `N` bytes.
+/// Transposes up to eight rows of `panel.len()` words, `row_step` bytes apart. `decode` makes eight words of `N` bytes.
 #[inline(always)]
 pub(super) fn interleave<I: Isa, const N: usize>(
     isa: I,
     rows: &[u8],
+    row_step: usize,
     panel: &mut [Step],
     decode: impl Fn([u8; N]) -> I::Vector,
 ) {
     let row_len = panel.len() * N / LANES;
-    let rows: [&[u8]; LANES] = std::array::from_fn(|row| &rows[(row * row_len).min(rows.len() - row_len)..][..row_len]);
+    let rows: [&[u8]; LANES] =
+        std::array::from_fn(|row| &rows[(row * row_step).min(rows.len() - row_len)..][..row_len]);
     let (blocks, rest) = panel.as_chunks_mut::<LANES>();
     let mut block = [isa.splat(0.0); LANES];
     for (index, steps) in blocks.iter_mut().enumerate() {

@@ -3,6 +3,8 @@
 mod block;
 mod conv;
 mod elementwise;
+mod groups;
+mod heap;
 mod layers;
 mod threads;
 

@@ -192,6 +192,14 @@ fn an_input_of_any_size_gets_the_photos_own_or_the_one_asked_for() {
 }
 
 #[test]
+fn a_converters_placeholder_is_not_taken_for_a_size() {
+    let mut session = open("any_size.tflite");
+    pair().range(0.0, 1.0).feed(&mut session, "picture").unwrap();
+    session.try_run().unwrap();
+    assert_eq!(session.output_shape("halved").unwrap(), [1, 1, 2, 3]);
+}
+
+#[test]
 fn a_drawing_survives_encoding() {
     let mut canvas = Canvas::new(&Image::raw(&[0; 40 * 30], 40, 30, PixelFormat::Gray)).unwrap();
     canvas.set_line_width(1.0);

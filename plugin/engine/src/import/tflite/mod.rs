@@ -88,11 +88,10 @@ pub(crate) fn open(file: Tensor, arena: &Arena) -> Result<LiteFile> {
         list.iter().flatten().map(admit).collect::<Result<Vec<_>>>()
     };
     let (inputs, outputs) = (listed(main.inputs())?, listed(main.outputs())?);
-    for &at in &inputs {
-        tensors[at].shape = spec::default_shape(declared.get(at));
-    }
+    let start_shape = |&at: &usize| std::mem::replace(&mut tensors[at].shape, spec::default_shape(declared.get(at)));
+    let open_shapes = inputs.iter().map(start_shape).collect();
     let (mut feeds, mut fetches) = (unique_names(&mut tensors, &inputs), unique_names(&mut tensors, &outputs));
-    let mut interface = Interface { file_bytes: file.len(), ..Interface::default() };
+    let mut interface = Interface { file_bytes: file.len(), open_shapes, ..Interface::default() };
 
     // Only the main subgraph runs, so only its signatures are offered.
     for signature in model.signature_defs().iter().flatten().filter(|signature| signature.subgraph_index() == 0) {

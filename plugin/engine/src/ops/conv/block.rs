@@ -1,17 +1,20 @@
 //! Runs neighbouring convolutions in bands, without a whole tensor between them.
 
-use kernels::{Block, Link};
+use kernels::Link;
 
 use super::super::prelude::*;
 use super::{Conv, Placed};
 use crate::graph::Node;
 
-/// The last node's output, or `None` if the nodes are better run one by one. That also reports any bad input.
-pub(crate) fn run_block(cx: &mut Context, nodes: &[Node], inputs: &Inputs) -> Result<Option<Tensor>> {
-    let Some((x, layers)) = inputs.optional(0).and_then(|x| Some((x, place(nodes, inputs, x)?))) else {
-        return Ok(None);
-    };
-    if x.dtype() == DType::F32 { run::<f32>(cx, &layers, x) } else { run::<u8>(cx, &layers, x) }
+pub(crate) struct Block;
+
+impl GroupOp for Block {
+    fn eval(&self, cx: &mut Context, nodes: &[Node], inputs: &Inputs) -> Result<Option<Outputs>> {
+        let Some((x, layers)) = inputs.optional(0).and_then(|x| Some((x, place(nodes, inputs, x)?))) else {
+            return Ok(None);
+        };
+        if x.dtype() == DType::F32 { run::<f32>(cx, &layers, x) } else { run::<u8>(cx, &layers, x) }
+    }
 }
 
 fn place<'a>(nodes: &'a [Node], inputs: &'a Inputs, x: &Tensor) -> Option<TVec<Placed<'a>>> {
@@ -20,7 +23,7 @@ fn place<'a>(nodes: &'a [Node], inputs: &'a Inputs, x: &Tensor) -> Option<TVec<P
         let conv = node.op::<Conv>()?;
         let packed = conv.packed.as_ref().filter(|packed| packed.kernel.banded_type() == Some(x.dtype()))?;
         let mut layer = conv.place(packed, layers.last().map_or(x.shape(), |last| &last.shape), None).ok()?;
-        if let Value::Tensor(residual) = inputs.on_wire(node.input(Conv::RESIDUAL)) {
+        if let Some(residual) = inputs.tensor_on(node.input(Conv::RESIDUAL)) {
             layer.add(residual).then_some(())?;
         }
         layers.push(layer);
@@ -28,7 +31,7 @@ fn place<'a>(nodes: &'a [Node], inputs: &'a Inputs, x: &Tensor) -> Option<TVec<P
     Some(layers)
 }
 
-fn run<T: Element + kernels::Element>(cx: &mut Context, layers: &[Placed], x: &Tensor) -> Result<Option<Tensor>> {
+fn run<T: Element + kernels::Element>(cx: &mut Context, layers: &[Placed], x: &Tensor) -> Result<Option<Outputs>> {
     let runs = layers.iter().map(|layer| {
         |context: &mut kernels::Context, geometry: &kernels::Geometry, input: &[T], start, output: &mut [T]| {
             layer.run(context, geometry, bytemuck::cast_slice(input), start, bytemuck::cast_slice_mut(output))
@@ -40,8 +43,10 @@ fn run<T: Element + kernels::Element>(cx: &mut Context, layers: &[Placed], x: &T
         .zip(&runs)
         .map(|(layer, run)| Link { filter: &layer.packed.filter, geometry: layer.geometry, run })
         .collect();
-    let Some((block, last)) = Block::plan(&links, cx.kernels.threads()).zip(layers.last()) else { return Ok(None) };
+    let Some((block, last)) = kernels::Block::plan(&links, cx.kernels.threads()).zip(layers.last()) else {
+        return Ok(None);
+    };
     let mut y = cx.arena.alloc(x.dtype(), &last.shape)?;
     block.run(&mut cx.kernels, bytemuck::cast_slice(x.bytes()), bytemuck::cast_slice_mut(y.bytes_mut()?))?;
-    Ok(Some(y))
+    one(y).map(Some)
 }

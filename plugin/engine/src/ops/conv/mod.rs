@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use bytemuck::{cast_slice, cast_slice_mut};
 use kernels::{DynamicConv, Encoding, Filter, FloatConv, Geometry, QuantizedConv, QuantizedWeights, Weights};
 
-pub(crate) use self::block::run_block;
+pub(crate) use self::block::Block;
 use super::binary::{Binary, binary};
 use super::cast::cast;
 use super::pad::pad;

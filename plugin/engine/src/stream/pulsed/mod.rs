@@ -61,7 +61,7 @@ impl Pulsed {
         let plan = budget.build(|account| {
             model.simplified(&session.config, &mut session.config.context(Arena::exact(account), None), &request)
         })?;
-        let mut memory = budget.reserve(plan.bytes)?;
+        let mut memory = budget.reserve(plan.bytes())?;
         // The lists that hold a pulse's results until they are read.
         memory.grow(pulse.saturating_mul((outputs.len() + 1) * size_of::<Tensor>()))?;
 

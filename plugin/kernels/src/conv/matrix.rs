@@ -1,0 +1,93 @@
+//! One thread's product of two strided matrices that are both known only at run time.
+
+use super::panels::{Step, first_channel, interleave};
+use super::sink::{Floats, Row};
+use super::tile::{FloatProduct, SPARE_ROWS, Tiles};
+use crate::Result;
+use crate::buffer::Buffer;
+use crate::element::Lanes;
+use crate::isa::{Isa, LANES};
+use std::ops::Range;
+
+/// A matrix whose rows or columns lie `step` elements apart, each in one piece.
+#[derive(Clone, Copy)]
+pub(super) enum Matrix<'a> {
+    Rows { values: &'a [f32], step: usize },
+    Columns { values: &'a [f32], step: usize },
+}
+
+/// `[rows, depth]` times `[depth, columns]`, none of which is zero.
+pub(super) struct Product<'a> {
+    pub rows: usize,
+    pub depth: usize,
+    pub columns: usize,
+    /// By rows, which lie `a_step` apart.
+    pub a: &'a [f32],
+    pub a_step: usize,
+    pub b: Matrix<'a>,
+    /// Where the first row of the result goes in the sink, and how far on each next one does.
+    pub target: usize,
+    pub target_step: usize,
+}
+
+impl Product<'_> {
+    /// Computes the columns of some panels. As in a convolution, an odd last one may overlap the pair before it.
+    ///
+    /// # Safety
+    /// Those columns of all rows lie within the sink's output, and no other thread uses them.
+    #[inline(always)]
+    pub unsafe fn run<I: Isa>(
+        &self,
+        isa: I,
+        panels: Range<usize>,
+        sink: &Floats,
+        [rows, packed]: [&mut Buffer; 2],
+    ) -> Result {
+        let &Self { depth, columns, a_step, target_step, .. } = self;
+        let (operands, rows) = (&self.a[..(self.rows - 1) * a_step + depth], rows.take::<Row>(self.rows + SPARE_ROWS)?);
+        for first_panel in panels.clone().step_by(2) {
+            let (count, left) = ((panels.end - first_panel).min(2), first_channel(first_panel, columns));
+            let packed = packed.take::<Step>(count * depth)?;
+            for (index, panel) in packed.chunks_exact_mut(depth).enumerate() {
+                self.pack(isa, first_channel(first_panel + index, columns), panel);
+            }
+            // Each pair is a layer of its own, whose channels count from `left`.
+            for (index, row) in rows.iter_mut().enumerate() {
+                let index = index.min(self.rows - 1);
+                (row.source, row.target) = (index * a_step * 4, self.target + index * target_step + left);
+            }
+            let tiles = Tiles {
+                operands: operands.as_ptr().cast(),
+                rows,
+                spacing: Some([a_step * 4, target_step]),
+                segments: &[0],
+                steps_per_segment: depth,
+                panels: packed,
+                panel_sums: &[],
+                first_panel: 0,
+                first_output: 0,
+                outputs: (columns - left).min(2 * LANES),
+                bias: &[0.0; 2 * LANES],
+            };
+            // SAFETY: each row has `depth` operands, and the caller's promise.
+            unsafe { tiles.by_pair(isa, count, FloatProduct, sink) };
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn pack<I: Isa>(&self, isa: I, left: usize, panel: &mut [Step]) {
+        let width = self.columns.min(LANES);
+        match self.b {
+            Matrix::Columns { values, step } => {
+                let columns = &values[left * step..][..(width - 1) * step + self.depth];
+                interleave::<I, 32>(isa, bytemuck::cast_slice(columns), step * 4, panel, bytemuck::cast);
+            }
+            Matrix::Rows { values, step } => {
+                for (row, to) in panel.iter_mut().enumerate() {
+                    *to = isa.lanes(f32::load(isa, &values[row * step + left..]));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! Advice to the system about fresh memory. It changes no contents, and only Linux takes it.
+
+/// The size of a huge page where ordinary ones have 4 KiB.
+pub(crate) const HUGE_PAGE: usize = 2 << 20;
+const PAGE: usize = 4096;
+
+#[derive(Clone, Copy)]
+enum Advice {
+    HugePages = 14,
+    PopulateForWriting = 23,
+}
+
+/// Asks the system for all the pages of fresh memory at once, which is cheaper than a fault for each.
+pub fn prefault<T>(memory: &mut [T]) {
+    if size_of_val(memory) >= 32 << 10 {
+        advise(memory.as_mut_ptr().cast(), size_of_val(memory), PAGE, Advice::PopulateForWriting);
+    }
+}
+
+/// Asks for huge pages under as much of an allocation as they can cover.
+pub(crate) fn prefer_huge_pages(start: *mut u8, len: usize) {
+    advise(start, len, HUGE_PAGE, Advice::HugePages);
+}
+
+/// Where advice is refused, by an old kernel or for other page sizes, the faults come as usual.
+fn advise(start: *mut u8, len: usize, page: usize, advice: Advice) {
+    let skipped = start.addr().wrapping_neg() % page;
+    let (start, len) = (start.wrapping_add(skipped), len.saturating_sub(skipped) / page * page);
+    if cfg!(target_os = "linux") && len > 0 {
+        unsafe extern "C" {
+            fn madvise(start: *mut std::ffi::c_void, len: usize, advice: std::ffi::c_int) -> std::ffi::c_int;
+        }
+        // SAFETY: neither kind of advice changes what any address holds.
+        unsafe { madvise(start.cast(), len, advice as _) };
+    }
+}
