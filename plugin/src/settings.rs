@@ -43,16 +43,16 @@ impl Settings {
     /// Also returns a line for each variable that is unknown or malformed.
     fn read(environment: impl Iterator<Item = (OsString, OsString)>) -> (Self, Vec<String>) {
         let mut variables = Variables::new(environment);
-        let Config { threads, cpu, limits } = Config::default();
+        let limits = Limits::default();
         let limits = Limits {
             model_bytes: variables.take("MAX_MODEL_BYTES", size).unwrap_or(limits.model_bytes),
             graph_nodes: variables.take("MAX_GRAPH_NODES", count).unwrap_or(limits.graph_nodes),
             nesting: variables.take("MAX_NESTING", up_to(DEEPEST_NESTING)).unwrap_or(limits.nesting),
             run_time: variables.take("MAX_RUN_SECONDS", seconds).unwrap_or(limits.run_time),
         };
-        let threads = variables.take("THREADS", up_to(MOST_THREADS)).unwrap_or(threads);
+        let threads = variables.take("THREADS", up_to(MOST_THREADS)).unwrap_or_else(Config::default_threads);
         let settings = Self {
-            engine: Config { threads, cpu: variables.take("CPU", Cpu::named).unwrap_or(cpu), limits },
+            engine: Config { threads, cpu: variables.take("CPU", Cpu::named).unwrap_or_else(Cpu::detect), limits },
             profile: variables.take("PROFILE", switch).unwrap_or(false),
             model_dirs: variables.folders("MODEL_DIRS").unwrap_or_else(working_directory),
             max_memory_bytes: variables.take("MAX_MEMORY_BYTES", size).unwrap_or(4 << 30),

@@ -46,12 +46,15 @@ pub struct Config {
 
 impl Default for Config {
     fn default() -> Self {
-        let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
-        Self { threads, cpu: Cpu::detect(), limits: Limits::default() }
+        Self { threads: Self::default_threads(), cpu: Cpu::detect(), limits: Limits::default() }
     }
 }
 
 impl Config {
+    pub fn default_threads() -> usize {
+        kernels::cores().min(4)
+    }
+
     pub(crate) fn context(&self, arena: Arena, threads: Option<usize>) -> Context {
         let Config { threads: most, cpu, limits } = *self;
         let threads = threads.unwrap_or(most).min(most).max(1);

@@ -51,3 +51,4 @@ pub use reduce::{Reduce, argmax, reduce, softmax, sum_bytes};
 pub use resize::{Sample, resize_bilinear};
 pub use transpose::transpose;
 pub use unary::{Unary, unary};
+pub use workers::cores;

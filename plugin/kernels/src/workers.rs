@@ -32,7 +32,12 @@ const IDLE: *mut Job<'static> = ptr::null_mut();
 static WORKERS: [Worker; MAX_THREADS - 1] = [const {
     Worker { offer: AtomicPtr::new(IDLE), callers_cpu: AtomicUsize::new(usize::MAX), thread: OnceLock::new() }
 }; MAX_THREADS - 1];
-static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+
+/// The CPUs that the process may use. Finding out reads several files, so it is done once.
+pub fn cores() -> usize {
+    static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+    *CORES
+}
 
 #[repr(align(128))]
 struct Worker {
@@ -131,7 +136,7 @@ fn wait_until(ready: impl Fn() -> bool, mut rest: impl FnMut()) {
 pub(crate) fn share(threads: usize, work: &(dyn Fn(usize) + Sync)) {
     let job = Job { work, panic: Mutex::new(None) };
     let taken = ptr::from_ref(&job).cast::<Job<'static>>().cast_mut();
-    let workers = &WORKERS[..threads.max(*CORES).min(MAX_THREADS) - 1];
+    let workers = &WORKERS[..threads.max(cores()).min(MAX_THREADS) - 1];
     let (mut seats, mut asked) = (1, 0u64);
     for (index, worker) in workers.iter().enumerate() {
         let offer = taken.wrapping_byte_add(seats);

@@ -83,29 +83,27 @@ impl<'a, T: Element> Block<'a, T> {
         inner
             .iter()
             .for_each(|link| largest = largest.max(link.geometry.output[0] * link.output_row() * size_of::<T>()));
-        let bytes = |band: usize| {
-            let mut rows = band;
-            let held = links[1..].iter().rev().map(|link| {
-                let axis = link.vertical();
-                rows = (rows - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1;
-                rows * link.input_row() * size_of::<T>()
-            });
-            held.sum::<usize>()
-        };
         let [height, width] = last.geometry.output;
-        let least = LEAST_PIXELS.div_ceil(width);
-        let band = (least..=64).take_while(|&band| bytes(band) <= BAND_BYTES).last().unwrap_or(least);
-        // Each thread computes again the rows that it shares with a neighbour.
-        let shared = links[1..].iter().map(|link| (link.vertical().taps - 1) * link.vertical().dilation).sum::<usize>();
+        // What the bands before the last layer take for its first row, and for each further one.
+        let (mut rows, mut bytes, mut shared) = ([1, 1], [0, 0], 0);
+        for link in links[1..].iter().rev() {
+            let (stride, reach) = (link.filter.stride[0], (link.filter.size[0] - 1) * link.filter.dilation[0]);
+            rows = [(rows[0] - 1) * stride + reach + 1, rows[1] * stride];
+            bytes = [0, 1].map(|kind| bytes[kind] + rows[kind] * link.input_row() * size_of::<T>());
+            // Each thread computes again the rows that it shares with a neighbour.
+            shared += reach;
+        }
+        let most_rows = |room: usize| room.checked_sub(bytes[0]).map_or(0, |left| 1 + left / bytes[1].max(1));
         let saves_misses = largest >= BAND_BYTES / threads.min(2) && (threads == 1 || height >= 4 * shared * threads);
-        if saves_misses && weights <= MOST_WEIGHT_BYTES && bytes(band) <= 4 * BAND_BYTES {
+        let band = most_rows(BAND_BYTES).min(64).max(LEAST_PIXELS.div_ceil(width));
+        if saves_misses && weights <= MOST_WEIGHT_BYTES && band <= most_rows(4 * BAND_BYTES) {
             return Some(Self { links, band });
         }
         // On a small image, the threads would spend as long meeting after a depthwise layer as computing it.
         let share = height.div_ceil(threads);
         let is_even = 10 * share * threads <= 11 * height && share * width >= LEAST_PIXELS_PER_THREAD;
         let saves_a_meeting = threads > 1 && shared == 0 && is_even && cycles >= SPREAD_CYCLES * (threads - 1);
-        (saves_a_meeting && bytes(share) <= BAND_BYTES).then_some(Self { links, band: share })
+        (saves_a_meeting && share <= most_rows(BAND_BYTES)).then_some(Self { links, band: share })
     }
 
     pub fn run(&self, context: &mut Context, input: &[T], output: &mut [T]) -> Result {

@@ -12,7 +12,7 @@ use crate::context::TASK_CYCLES;
 use crate::element::Lanes;
 use crate::error::volume;
 use crate::geometry::Axis;
-use crate::isa::{Isa, LANES, enter, inlined, opaque, with_isa};
+use crate::isa::{Isa, LANES, enter, inlined, opaque, opaque_address, with_isa};
 use crate::{Context, Result, Weights};
 use std::ops::Range;
 
@@ -190,19 +190,23 @@ impl<S: Source, K: Sink> Depthwise<'_, S, K> {
                         unroll!(column in [0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18], {
                             if column < columns {
                                 if is_middle(column) || inside & 1 << column != 0 {
-                                    let input = reader.vector(isa, at);
+                                    let input = reader.vector(isa, at.wrapping_add(column_step.wrapping_mul(column % 3)));
                                     for (tap, &weight) in weights.iter().enumerate() {
                                         let offset = column.wrapping_sub(tap);
                                         if offset.is_multiple_of(STRIDE) && offset / STRIDE < X {
-                                            sums[offset / STRIDE][0] = isa.mul_add(input, weight, sums[offset / STRIDE][0]);
+                                            let [sum] = &mut sums[offset / STRIDE];
+                                            *sum = isa.pin(isa.mul_add(input, weight, *sum));
                                         }
                                     }
                                 }
-                                at = at.wrapping_add(column_step).map_addr(opaque);
+                                // An instruction can add one or two steps to an address at no cost.
+                                if column % 3 == 2 {
+                                    at = opaque_address(at.wrapping_add(column_step.wrapping_mul(3)));
+                                }
                             }
                         });
                         let _ = at;
-                        (taps, row) = (taps.add(TAPS), row.wrapping_add(row_step));
+                        (taps, row) = (taps.add(TAPS), opaque_address(row.wrapping_add(row_step)));
                     }
                     // Spare rows repeat the last.
                     let mut next = target;

@@ -2,7 +2,7 @@
 
 use super::panels::{Step, first_channel};
 use super::sink::{Place, Row, Sink};
-use crate::isa::{Isa, LANES, enter};
+use crate::isa::{Isa, LANES, enter, opaque_address};
 use std::ops::Range;
 
 /// A tile may read this many rows past the last real one. They must repeat it.
@@ -212,7 +212,8 @@ impl Tiles<'_> {
             let mut sums = [weights; R];
             let mut windows = [self.operands; R];
             for row in 0..R {
-                windows[row] = self.operands.add(place.rows[row].source);
+                // Knowing that rows are evenly spaced, the compiler would add them up again at every step.
+                windows[row] = opaque_address(self.operands.add(place.rows[row].source));
             }
             if P::INTEGER && I::DOTS_BYTES {
                 // Bytes keep their zero points, so the sums start lower by what those will add.

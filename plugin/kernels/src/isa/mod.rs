@@ -207,6 +207,13 @@ pub trait Isa: Copy + Send + Sync {
         unsafe { to.cast::<Self::Vector>().write_unaligned(a) }
     }
 
+    /// The same vector, which must have been computed by now. Left to itself, the compiler may do all the loads of an
+    /// unrolled loop first, and run out of registers.
+    #[inline(always)]
+    fn pin(self, a: Self::Vector) -> Self::Vector {
+        a
+    }
+
     /// Starts to bring a cache line into the cache. Any address will do.
     #[inline(always)]
     fn prefetch<T>(self, _line: *const T) {}
@@ -264,4 +271,16 @@ pub(crate) fn opaque(mut value: usize) -> usize {
         std::arch::asm!("/* {} */", inout(reg) value, options(nomem, nostack, preserves_flags));
     }
     value
+}
+
+/// As [`opaque`], for an address.
+#[inline(always)]
+#[allow(clippy::pointers_in_nomem_asm_block)]
+pub(crate) fn opaque_address<T>(mut address: *const T) -> *const T {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    // SAFETY: there is no instruction.
+    unsafe {
+        std::arch::asm!("/* {} */", inout(reg) address, options(nomem, nostack, preserves_flags));
+    }
+    address
 }

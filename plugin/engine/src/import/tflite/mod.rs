@@ -29,8 +29,19 @@ use crate::error::{Result, ensure, error};
 use crate::info::{Signature, TensorInfo};
 use crate::tensor::{Arena, DType, Tensor};
 
+self_cell::self_cell!(
+    /// A file with its root table. Checking all its offsets takes an eighth of the time of loading it.
+    struct Verified {
+        owner: Tensor,
+        #[covariant]
+        dependent: Root,
+    }
+);
+
+type Root<'a> = schema::Model<'a>;
+
 pub(crate) struct LiteFile {
-    file: Tensor,
+    file: Verified,
     interface: Interface,
     /// Of the main subgraph, which is the one that runs.
     tensors: Vec<TensorInfo>,
@@ -44,8 +55,8 @@ pub(crate) struct LiteFile {
 /// For an entry in a table of names, beyond its text.
 const BYTES_PER_NAME: usize = 256;
 
-fn verified(file: &[u8]) -> Result<schema::Model<'_>> {
-    let model = schema::root_as_model(file).map_err(|cause| {
+fn verify(file: &Tensor) -> Result<Root<'_>> {
+    let model = schema::root_as_model(file.bytes()).map_err(|cause| {
         let cause = cause.to_string();
         error!(
             BadModel,
@@ -73,7 +84,8 @@ fn position(index: i64, len: usize, what: &str) -> Result<usize> {
 }
 
 pub(crate) fn open(file: Tensor, arena: &Arena) -> Result<LiteFile> {
-    let (model, mut memory) = (verified(file.bytes())?, arena.reserve(0)?);
+    let file = Verified::try_new(file, verify)?;
+    let (model, mut memory) = (*file.borrow_dependent(), arena.reserve(0)?);
     let main = entry(model.subgraphs(), 0, "subgraph")?;
     let declared = main.tensors().unwrap_or_default();
     memory.grow(declared.iter().map(spec::footprint).sum())?;
@@ -91,7 +103,7 @@ pub(crate) fn open(file: Tensor, arena: &Arena) -> Result<LiteFile> {
     let start_shape = |&at: &usize| std::mem::replace(&mut tensors[at].shape, spec::default_shape(declared.get(at)));
     let open_shapes = inputs.iter().map(start_shape).collect();
     let (mut feeds, mut fetches) = (unique_names(&mut tensors, &inputs), unique_names(&mut tensors, &outputs));
-    let mut interface = Interface { file_bytes: file.len(), open_shapes, ..Interface::default() };
+    let mut interface = Interface { file_bytes: file.borrow_owner().len(), open_shapes, ..Interface::default() };
 
     // Only the main subgraph runs, so only its signatures are offered.
     for signature in model.signature_defs().iter().flatten().filter(|signature| signature.subgraph_index() == 0) {
@@ -130,7 +142,7 @@ pub(crate) fn open(file: Tensor, arena: &Arena) -> Result<LiteFile> {
         }
     }
     interface.unsupported = interface.operators.keys().filter(|name| registry::find(name).is_none()).cloned().collect();
-    Ok(LiteFile { file: file.clone(), interface, tensors, feeds, fetches, by_name: OnceLock::new(), _memory: memory })
+    Ok(LiteFile { file, interface, tensors, feeds, fetches, by_name: OnceLock::new(), _memory: memory })
 }
 
 /// Inputs or outputs by name. One whose name is taken gets its index as a suffix, so that it can be reached too.
@@ -165,7 +177,7 @@ impl Source for LiteFile {
     }
 
     fn file(&self) -> Option<&[u8]> {
-        Some(self.file.bytes())
+        Some(self.file.borrow_owner().bytes())
     }
 
     fn find(&self, name: &str, role: Role) -> Result<TensorId> {
@@ -187,7 +199,7 @@ impl Source for LiteFile {
     }
 
     fn import(&self, job: &Job, feeds: &[TensorId], fetches: &[TensorId]) -> Result<Imported> {
-        let importer = subgraph::Importer::new(job, &self.file, verified(self.file.bytes())?);
+        let importer = subgraph::Importer::new(job, self.file.borrow_owner(), *self.file.borrow_dependent());
         let indices = |ids: &[TensorId]| ids.iter().map(|id| id.item as i32).collect::<Vec<_>>();
         let graph = importer.import(0, Some([indices(feeds), indices(fetches)]))?;
         Ok(Imported { graph, variables: importer.into_variables() })
