@@ -24,6 +24,7 @@ mod info;
 mod metadata;
 mod model;
 mod ops;
+mod pace;
 mod plan;
 mod session;
 mod stream;

@@ -12,6 +12,7 @@ use crate::format::Format;
 use crate::graph::Value;
 use crate::import::{Role, TensorId};
 use crate::model::{Model, Plan, Request};
+use crate::pace::Pace;
 use crate::tensor::{Arena, DType, Shape, Tensor, volume};
 
 /// In one message.
@@ -52,6 +53,7 @@ pub struct Session {
     rollback: Vec<Option<Tensor>>,
     /// The variables that earlier plans have written, which a later one must not take for constants.
     changed: BTreeSet<usize>,
+    pace: Pace,
     runs: u64,
     last_run: Duration,
     /// The model, and the longest list of fetches so far.
@@ -74,6 +76,7 @@ impl Session {
             plan: None,
             rollback: Vec::new(),
             changed: BTreeSet::new(),
+            pace: Pace::default(),
             runs: 0,
             last_run: Duration::ZERO,
         };
@@ -180,6 +183,7 @@ impl Session {
         }
         self.rollback.clone_from(&self.cx.variables);
         self.cx.start_clock();
+        self.cx.kernels.set_sharing(self.pace.is_shared());
         let outcome = contain(|| self.cx.run(&plan.graph, self.feeds.iter().map(|(_, tensor)| tensor.clone().into())));
         let outcome = outcome.and_then(|values| {
             self.plan.iter_mut().try_for_each(|(plan, memory)| memory.grow_to(plan.bytes()))?;
@@ -187,11 +191,13 @@ impl Session {
         });
         if outcome.is_ok() {
             (self.runs, self.last_run) = (self.runs + 1, started.elapsed());
+            self.pace.record(self.last_run);
         } else {
             std::mem::swap(&mut self.cx.variables, &mut self.rollback);
             self.results.clear();
         }
         self.rollback.clear();
+        self.cx.kernels.set_sharing(true);
         outcome
     }
 

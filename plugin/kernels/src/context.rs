@@ -22,6 +22,7 @@ pub struct Context {
     pub(crate) deadline: Option<Instant>,
     scratch: Vec<Scratch>,
     cursors: Vec<Cursor>,
+    is_sharing: bool,
     /// Whether the latest kernel of any size left its output in several cores' caches.
     spread: bool,
     /// Filled before a kernel's tasks start, and read by all of them.
@@ -37,6 +38,7 @@ pub(crate) struct Scratch {
     pub rows: Buffer,
     pub packing: [Buffer; 2],
     pub segments: Buffer,
+    pub live: Buffer,
     /// Made by the first call of `lend`.
     nested: Option<Box<(Context, [Buffer; 2])>>,
 }
@@ -88,7 +90,7 @@ impl Context {
         let seats = 0..threads.clamp(1, MAX_THREADS);
         let scratch = seats.clone().map(|_| Scratch::default()).collect();
         let cursors = seats.map(|_| Cursor::default()).collect();
-        Self { cpu, deadline: None, scratch, cursors, spread: false, shared: Buffer::default() }
+        Self { cpu, deadline: None, scratch, cursors, is_sharing: true, spread: false, shared: Buffer::default() }
     }
 
     pub fn cpu(&self) -> Cpu {
@@ -96,7 +98,12 @@ impl Context {
     }
 
     pub fn threads(&self) -> usize {
-        self.scratch.len()
+        if self.is_sharing { self.scratch.len() } else { 1 }
+    }
+
+    /// Without sharing, the context behaves as one of a single thread.
+    pub fn set_sharing(&mut self, is_sharing: bool) {
+        self.is_sharing = is_sharing;
     }
 
     /// After `deadline`, kernels stop between tiles with [`Error::Deadline`]. A kernel of one tile never looks.

@@ -3,7 +3,7 @@
 use wasmedge_tract_kernels::{self as kernels, MAX_STEPS, Operand, Step};
 
 use crate::graph::{Graph, Group, Node, Wire};
-use crate::ops::{Arithmetic, Formula, Reduce, Reduction, Swish, Unary, stored_clamp};
+use crate::ops::{Arithmetic, Formula, MOST_FORMULA_INPUTS, Reduce, Reduction, Swish, Unary, stored_clamp};
 
 pub(super) fn group_formulas(graph: &mut Graph) {
     let (uses, mut at) = (graph.uses(), 0);
@@ -33,7 +33,9 @@ struct Run {
 impl Run {
     fn extend(&mut self, graph: &Graph, node: &Node) -> Option<()> {
         let is_connected = self.results.is_empty() || node.inputs.iter().any(|wire| self.results.contains(wire));
-        let (true, [], None, &[result]) = (is_connected, &node.guards[..], &node.group, &node.outputs[..]) else {
+        let fits = self.formula.inputs.len() + 2 <= MOST_FORMULA_INPUTS;
+        let (true, [], None, &[result]) = (is_connected && fits, &node.guards[..], &node.group, &node.outputs[..])
+        else {
             return None;
         };
         let step = if let Some(unary) = node.op::<Unary>() {

@@ -4,10 +4,11 @@
 //! stages the block's window. Each pixel's inputs are then a few segments at fixed offsets from one address, so there
 //! is neither an image-sized patch matrix nor a table of pointers for each tap.
 
+use super::live::live_channels;
 use super::panels::{Panels, Run, Step, Supply};
 use super::sink::{Row, Sink};
 use super::source::Source;
-use super::tile::{FloatProduct, IntegerProduct, SPARE_ROWS, Tiles, UNEVEN_ROWS, WideningProduct};
+use super::tile::{FloatProduct, IntegerProduct, SPARE_ROWS, SparseProduct, Tiles, UNEVEN_ROWS, WideningProduct};
 use super::window::{Span, stage};
 use crate::buffer::Buffer;
 use crate::context::Scratch;
@@ -20,6 +21,8 @@ use std::ops::Range;
 /// Up to this many pixels, weights are used too little to share them between rows of a tile.
 const FEW_PIXELS: usize = 2;
 pub(super) const LEAST_PIXELS_PER_THREAD: usize = 18;
+/// With fewer panels, looking for inputs that are zero would be a large part of the work.
+const LEAST_PANELS_TO_SKIP: usize = 8;
 const LEAST_CYCLES_BY_CHANNELS: usize = 80_000;
 /// No task is much longer than this, so that the deadline is looked at in time.
 const MAX_TASK_CYCLES: usize = 4_000_000;
@@ -148,6 +151,7 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
         let even = plain_rows && segments.len() == 1 && spans[0].outputs.len() == 1;
         let rows = self.rows::<I>(image, &spans, &layout, even && !panels.is_thin(), &mut scratch.rows)?;
         let spacing = even.then_some([layout.outputs[1], self.placement.steps[2]]);
+        let live = if even { self.live::<I>(image, &spans, &mut scratch.live)? } else { None };
         for group in share.start / pairs..share.end.div_ceil(pairs) {
             let (first, end) = (share.start.saturating_sub(group * pairs), share.end - group * pairs);
             let operands = layout.start.wrapping_add(group * panels.view.inputs * S::operand_size::<I>());
@@ -171,7 +175,7 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
             let range = 2 * first..if end >= pairs { panels.per_group() } else { 2 * end };
             // SAFETY: the rows and segments address the window, which has slack for a segment's padding, or floats
             // within the input. No other task has these channels of these pixels.
-            unsafe { self.multiply(isa, tiles, group, range, &mut scratch.packing, &mut scratch.panel)? };
+            unsafe { self.multiply(isa, (tiles, live), group, range, &mut scratch.packing, &mut scratch.panel)? };
         }
         Ok(())
     }
@@ -190,6 +194,18 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
         let window = window.take::<u8>(len + LANES)?;
         stage(isa, self.source, image, self.channels, spans, &mut window[..len]);
         Ok(Layout::new(window.as_ptr().cast(), [spans[0].steps(), spans[1].steps()], spans[1].len, pixel))
+    }
+
+    /// The channels to multiply, if this is a run of pixels of a pointwise float layer and many others are zero.
+    #[inline(always)]
+    fn live<'b, I: Isa>(&self, image: usize, spans: &[Span; 2], buffer: &'b mut Buffer) -> Result<Option<&'b [u32]>> {
+        let (panels, channels, [ys, xs]) = (self.panels, self.channels, [&spans[0].outputs, &spans[1].outputs]);
+        let is_pointwise = panels.steps == channels && self.axes.iter().all(Axis::is_identity);
+        let repays = I::UNROLLS && panels.count() >= LEAST_PANELS_TO_SKIP && (4 * LANES..1 << 24).contains(&channels);
+        let Some(input) = self.source.operands().filter(|_| is_pointwise && repays) else { return Ok(None) };
+        let first = (image * self.axes[0].input + ys.start) * self.axes[1].input + xs.start;
+        let live = live_channels(&input[first * channels..][..xs.len() * channels], channels, buffer)?;
+        Ok(live.filter(|_| panels.are_finite()))
     }
 
     /// With `ends_only`, rows that evenly spaced tiles never read are left as they were.
@@ -261,7 +277,7 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
     unsafe fn multiply<I: Isa>(
         &self,
         isa: I,
-        tiles: Tiles,
+        (tiles, live): (Tiles, Option<&[u32]>),
         group: usize,
         mut range: Range<usize>,
         packing: &mut [Buffer; 2],
@@ -279,14 +295,18 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
             let tiles = Tiles { panels: steps, panel_sums: sums, first_panel: range.start, ..tiles };
             // SAFETY: the caller's promise.
             unsafe {
-                match (S::operand_size::<I>(), few) {
-                    (4, _) if self.panels.is_thin() => tiles.thin(isa, sink),
-                    (4, false) => tiles.by_pair(isa, count, FloatProduct, sink),
-                    (4, true) => tiles.by_row(isa, count, FloatProduct, sink),
-                    (2, false) => self.widen(isa, tiles, widened)?.by_pair(isa, count, IntegerProduct, sink),
-                    (2, true) => tiles.by_row(isa, count, WideningProduct { zero_point: self.panels.zero_point }, sink),
-                    (_, false) => tiles.by_pair(isa, count, IntegerProduct, sink),
-                    (_, true) => tiles.by_row(isa, count, IntegerProduct, sink),
+                match (S::operand_size::<I>(), few, live) {
+                    (4, _, _) if self.panels.is_thin() => tiles.thin(isa, sink),
+                    (4, false, Some(live)) => tiles.by_pair(isa, count, SparseProduct { live }, sink),
+                    (4, true, Some(live)) => tiles.by_row(isa, count, SparseProduct { live }, sink),
+                    (4, false, _) => tiles.by_pair(isa, count, FloatProduct, sink),
+                    (4, true, _) => tiles.by_row(isa, count, FloatProduct, sink),
+                    (2, false, _) => self.widen(isa, tiles, widened)?.by_pair(isa, count, IntegerProduct, sink),
+                    (2, true, _) => {
+                        tiles.by_row(isa, count, WideningProduct { zero_point: self.panels.zero_point }, sink)
+                    }
+                    (_, false, _) => tiles.by_pair(isa, count, IntegerProduct, sink),
+                    (_, true, _) => tiles.by_row(isa, count, IntegerProduct, sink),
                 }
             }
             range.start += count;

@@ -10,6 +10,7 @@ mod depthwise;
 mod dynamic;
 mod filter;
 mod float;
+mod live;
 mod matmul;
 mod matrix;
 mod panels;

@@ -31,6 +31,7 @@ pub(super) fn first_channel(index: usize, channels: usize) -> usize {
 /// dilation or groups keep taps apart. Zeros pad each segment to whole steps.
 pub(super) struct Panels {
     packed: OnceLock<Buffer>,
+    is_finite: OnceLock<bool>,
     /// Until they are packed, the weights, and whether they have been used.
     unpacked: Mutex<Option<(Weights, bool)>>,
     encoding: Encoding,
@@ -70,6 +71,7 @@ impl Panels {
         let (segment_len, per_step) = (taps_per_segment * view.inputs, if encoding.size() == 1 { 4 } else { 1 });
         let panels = Self {
             packed: OnceLock::new(),
+            is_finite: OnceLock::new(),
             unpacked: Mutex::new(Some((weights.clone(), false))),
             encoding,
             in_rows: filter.order == Order::Ohwi && !filter.transposed && segment_len.is_multiple_of(per_step),
@@ -105,6 +107,12 @@ impl Panels {
             && self.outputs <= LANES / 2
             && self.steps_per_segment >= LANES
             && self.steps >= 2 * LANES
+    }
+
+    /// Whether the weights are packed floats, each of which gives zero when multiplied by zero.
+    pub fn are_finite(&self) -> bool {
+        let scan = |packed: &Buffer| packed.view::<f32>().iter().fold(true, |all, weight| all & weight.is_finite());
+        self.packed.get().is_some_and(|packed| *self.is_finite.get_or_init(|| scan(packed)))
     }
 
     /// Starts a run with this many output pixels.

@@ -21,6 +21,12 @@ pub(super) trait Product: Copy {
     fn weights<I: Isa>(self, _: I, step: I::Vector, _word: usize) -> I::Vector {
         step
     }
+
+    /// If there is one segment and not all of its steps count, the offsets in bytes of those that do.
+    #[inline(always)]
+    fn live(&self) -> Option<&[u32]> {
+        None
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -28,6 +34,21 @@ pub(super) struct FloatProduct;
 
 impl Product for FloatProduct {
     const INTEGER: bool = false;
+}
+
+/// Floats, of which all but some are zero.
+#[derive(Clone, Copy)]
+pub(super) struct SparseProduct<'a> {
+    pub live: &'a [u32],
+}
+
+impl Product for SparseProduct<'_> {
+    const INTEGER: bool = false;
+
+    #[inline(always)]
+    fn live(&self) -> Option<&[u32]> {
+        Some(self.live)
+    }
 }
 
 /// Weights that are already in the operands' form.
@@ -225,9 +246,15 @@ impl Tiles<'_> {
                 }
             }
             let (mut step, panel_len) = (self.panels.as_ptr(), self.panels.len() / V);
-            for &segment in self.segments {
-                let bytes = segment..segment + self.steps_per_segment * 4 * P::WORDS;
-                step = accumulate(isa, product, &windows, bytes, step, panel_len, &mut sums);
+            if let Some(live) = product.live() {
+                for at in live.iter().map(|&at| at as usize) {
+                    accumulate(isa, product, &windows, at..at + 4, step.byte_add(at * LANES), panel_len, &mut sums);
+                }
+            } else {
+                for &segment in self.segments {
+                    let bytes = segment..segment + self.steps_per_segment * 4 * P::WORDS;
+                    step = accumulate(isa, product, &windows, bytes, step, panel_len, &mut sums);
+                }
             }
             if P::INTEGER {
                 for sum in sums.as_flattened_mut() {

@@ -6,6 +6,7 @@ mod elementwise;
 mod groups;
 mod heap;
 mod layers;
+mod live;
 mod threads;
 
 use proptest::prelude::*;
