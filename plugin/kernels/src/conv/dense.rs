@@ -8,7 +8,9 @@ use super::live::live_channels;
 use super::panels::{Panels, Run, Step, Supply};
 use super::sink::{Row, Sink};
 use super::source::Source;
-use super::tile::{FloatProduct, IntegerProduct, SPARE_ROWS, SparseProduct, Tiles, UNEVEN_ROWS, WideningProduct};
+use super::tile::{
+    FloatProduct, IntegerProduct, SPARE_ROWS, SparseProduct, StreamingProduct, Tiles, UNEVEN_ROWS, WideningProduct,
+};
 use super::window::{Span, stage};
 use crate::buffer::Buffer;
 use crate::context::Scratch;
@@ -24,6 +26,9 @@ pub(super) const LEAST_PIXELS_PER_THREAD: usize = 18;
 /// With fewer panels, looking for inputs that are zero would be a large part of the work.
 const LEAST_PANELS_TO_SKIP: usize = 8;
 const LEAST_CYCLES_BY_CHANNELS: usize = 80_000;
+/// At least this many bytes of weights, for at most this many pixels, are worth fetching ahead.
+const STREAMED_BYTES: usize = 100_000;
+const STREAMED_PIXELS: usize = 120;
 /// No task is much longer than this, so that the deadline is looked at in time.
 const MAX_TASK_CYCLES: usize = 4_000_000;
 
@@ -284,6 +289,9 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
         widened: &mut Buffer,
     ) -> Result {
         let (sink, few) = (self.sink, tiles.pixels() <= FEW_PIXELS);
+        let streams = I::UNROLLS
+            && matches!(self.supply, Supply::Packed(all) if size_of_val(all) >= STREAMED_BYTES)
+            && tiles.pixels() <= STREAMED_PIXELS;
         while !range.is_empty() {
             let count = match range.len() {
                 8.. if few => 8,
@@ -299,6 +307,7 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
                     (4, _, _) if self.panels.is_thin() => tiles.thin(isa, sink),
                     (4, false, Some(live)) => tiles.by_pair(isa, count, SparseProduct { live }, sink),
                     (4, true, Some(live)) => tiles.by_row(isa, count, SparseProduct { live }, sink),
+                    (4, false, _) if streams => tiles.by_pair(isa, count, StreamingProduct::new(&tiles), sink),
                     (4, false, _) => tiles.by_pair(isa, count, FloatProduct, sink),
                     (4, true, _) => tiles.by_row(isa, count, FloatProduct, sink),
                     (2, false, _) => self.widen(isa, tiles, widened)?.by_pair(isa, count, IntegerProduct, sink),

@@ -27,6 +27,10 @@ pub(super) trait Product: Copy {
     fn live(&self) -> Option<&[u32]> {
         None
     }
+
+    /// Called at each step.
+    #[inline(always)]
+    fn look_ahead<I: Isa>(&mut self, _: I) {}
 }
 
 #[derive(Clone, Copy)]
@@ -34,6 +38,34 @@ pub(super) struct FloatProduct;
 
 impl Product for FloatProduct {
     const INTEGER: bool = false;
+}
+
+/// Floats whose weights are too many for the cache. The first tile would wait for them and the others leave memory
+/// idle, so all fetch some of the next panels.
+#[derive(Clone, Copy)]
+pub(super) struct StreamingProduct {
+    next: *const u8,
+    stride: usize,
+}
+
+impl StreamingProduct {
+    #[inline(always)]
+    pub fn new(tiles: &Tiles) -> Self {
+        Self {
+            next: tiles.panels.as_ptr_range().end.cast(),
+            stride: (2 * size_of::<Step>()).div_ceil((tiles.pixels() / 6).max(1)),
+        }
+    }
+}
+
+impl Product for StreamingProduct {
+    const INTEGER: bool = false;
+
+    #[inline(always)]
+    fn look_ahead<I: Isa>(&mut self, isa: I) {
+        isa.prefetch(self.next);
+        self.next = self.next.wrapping_add(self.stride);
+    }
 }
 
 /// Floats, of which all but some are zero.
@@ -169,11 +201,11 @@ impl Tiles<'_> {
             return;
         }
         enter!(isa, {
-            let (this, channels) = (*self, self.channels());
+            let (this, channels, mut product) = (*self, self.channels(), product);
             for rows in this.rows[pixels.start..][..pixels.len().next_multiple_of(R)].as_chunks::<R>().0 {
                 let place = Place::<R, V> { rows, channels, width: this.outputs.min(LANES) };
                 // SAFETY: the caller's promise, and what `channels` asserts.
-                unsafe { sink.finish(isa, this.sums(isa, product, &place), place) }
+                unsafe { sink.finish(isa, this.sums(isa, &mut product, &place), place) }
             }
         })
     }
@@ -194,12 +226,13 @@ impl Tiles<'_> {
         enter!(isa, {
             let (mut this, channels, mut target) =
                 (Self { segments: &[0], ..*self }, self.channels(), self.rows[0].target);
+            let mut product = product;
             for _ in 0..pixels / R {
                 let rows =
                     std::array::from_fn(|row| Row::new(target + row * spacing[1], 1.0).reading(row * spacing[0]));
                 let place = Place::<R, V> { rows: &rows, channels, width: this.outputs.min(LANES) };
                 // SAFETY: the caller's promise, and what `channels` asserts.
-                unsafe { sink.finish(isa, this.sums(isa, product, &place), place) }
+                unsafe { sink.finish(isa, this.sums(isa, &mut product, &place), place) }
                 (this.operands, target) = (this.operands.wrapping_add(R * spacing[0]), target + R * spacing[1]);
             }
         });
@@ -221,7 +254,7 @@ impl Tiles<'_> {
     unsafe fn sums<I: Isa, P: Product, const R: usize, const V: usize>(
         &self,
         isa: I,
-        product: P,
+        product: &mut P,
         place: &Place<R, V>,
     ) -> [[I::Vector; V]; R] {
         // SAFETY: the caller's promise.
@@ -248,7 +281,15 @@ impl Tiles<'_> {
             let (mut step, panel_len) = (self.panels.as_ptr(), self.panels.len() / V);
             if let Some(live) = product.live() {
                 for at in live.iter().map(|&at| at as usize) {
-                    accumulate(isa, product, &windows, at..at + 4, step.byte_add(at * LANES), panel_len, &mut sums);
+                    accumulate(
+                        isa,
+                        &mut { *product },
+                        &windows,
+                        at..at + 4,
+                        step.byte_add(at * LANES),
+                        panel_len,
+                        &mut sums,
+                    );
                 }
             } else {
                 for &segment in self.segments {
@@ -273,7 +314,7 @@ impl Tiles<'_> {
 #[inline(always)]
 pub(super) unsafe fn accumulate<I: Isa, P: Product, const R: usize, const V: usize>(
     isa: I,
-    product: P,
+    product: &mut P,
     windows: &[*const u8; R],
     bytes: Range<usize>,
     mut step: *const Step,
@@ -284,6 +325,7 @@ pub(super) unsafe fn accumulate<I: Isa, P: Product, const R: usize, const V: usi
     // SAFETY: the caller's promise.
     unsafe {
         while at != bytes.end {
+            product.look_ahead(isa);
             for word in 0..P::WORDS {
                 for vector in 0..V {
                     weights[vector] = product.weights(isa, isa.read(step.add(vector * panel_len)), word);

@@ -226,8 +226,8 @@ impl<'a, I: Isa, S: Source, K: Sink, const M: usize, const N: usize> Block<'a, I
             // SAFETY: each patch has `steps` words for this point, and each panel as many steps.
             unsafe {
                 match S::INTEGER {
-                    true => accumulate(isa, IntegerProduct, &windows, bytes, step, steps, &mut tile),
-                    false => accumulate(isa, FloatProduct, &windows, bytes, step, steps, &mut tile),
+                    true => accumulate(isa, &mut { IntegerProduct }, &windows, bytes, step, steps, &mut tile),
+                    false => accumulate(isa, &mut { FloatProduct }, &windows, bytes, step, steps, &mut tile),
                 };
             }
             for row in 0..R {
