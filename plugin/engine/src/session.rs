@@ -15,8 +15,10 @@ use crate::model::{Model, Plan, Request};
 use crate::pace::Pace;
 use crate::tensor::{Arena, DType, Shape, Tensor, volume};
 
-/// In one message.
+/// How many tensors a message names, and how many fetches an empty list keeps room for.
 const MOST_NAMES: usize = 64;
+/// A list may have room for twice its length.
+const FETCH_BYTES: usize = 2 * size_of::<TensorId>();
 
 #[derive(Clone, Debug, Default)]
 pub struct SessionOptions {
@@ -56,7 +58,7 @@ pub struct Session {
     pace: Pace,
     runs: u64,
     last_run: Duration,
-    /// The model, and the longest list of fetches so far.
+    /// For the model and the fetches.
     memory: Reservation,
 }
 
@@ -157,7 +159,7 @@ impl Session {
         let id = self.model.source.find(name, Role::Fetch)?;
         let implied = self.is_lite() && self.model.source.interface().output_ids.contains(&id);
         if !implied && !self.fetches.contains(&id) {
-            self.memory.grow_to(self.model.source_bytes + 2 * size_of_val(&self.fetches[..]))?;
+            self.memory.grow(FETCH_BYTES)?;
             self.fetches.push(id);
         }
         Ok(())
@@ -165,7 +167,9 @@ impl Session {
 
     /// Drops the fetches and their results.
     pub fn clear_fetches(&mut self) {
+        self.memory.shrink(self.fetches.len() * FETCH_BYTES);
         self.fetches.clear();
+        self.fetches.shrink_to(MOST_NAMES);
         self.results.clear();
     }
 
