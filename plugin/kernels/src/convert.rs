@@ -4,7 +4,7 @@ use crate::element::{Lanes, Rounding};
 use crate::error::check_length;
 use crate::isa::{Isa, copy_short, inlined, vectorized};
 use crate::{Byte, Clamp, Context, Quantization, Result};
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::cast_slice_mut;
 
 /// Calls `run` on matching chunks of an input and an output of one length.
 fn map<A: Sync, B: Send>(
@@ -64,23 +64,19 @@ pub(crate) fn widen_half(half: u16) -> f32 {
 }
 
 /// Replaces each byte by its entry in `table`. Signed bytes go in and come out as their bit patterns.
-pub fn lookup<A: Byte, B: Byte>(context: &mut Context, table: &[u8; 256], input: &[A], output: &mut [B]) -> Result {
+pub fn lookup(context: &mut Context, table: &[u8; 256], input: &[u8], output: &mut [u8]) -> Result {
     let cpu = context.cpu();
-    map(context, cast_slice::<A, u8>(input), cast_slice_mut(output), |input, output| {
-        output.copy_from_slice(input);
-        vectorized!(cpu, isa => lookup_in_place(isa, table, output))
+    map(context, input, output, |input, output| {
+        vectorized!(cpu, isa => {
+            let ((blocks, rest), (targets, last)) = (input.as_chunks(), output.as_chunks_mut());
+            for (target, &block) in targets.iter_mut().zip(blocks) {
+                *target = isa.lookup(table, block);
+            }
+            if !rest.is_empty() {
+                let mut block = [0; 32];
+                copy_short(rest, &mut block[..rest.len()]);
+                copy_short(&isa.lookup(table, block), last);
+            }
+        })
     })
-}
-
-#[inline(always)]
-pub(crate) fn lookup_in_place<I: Isa>(isa: I, table: &[u8; 256], bytes: &mut [u8]) {
-    let (blocks, rest) = bytes.as_chunks_mut();
-    for block in blocks {
-        *block = isa.lookup(table, *block);
-    }
-    if !rest.is_empty() {
-        let mut block = [0; 32];
-        copy_short(rest, &mut block[..rest.len()]);
-        copy_short(&isa.lookup(table, block), rest);
-    }
 }

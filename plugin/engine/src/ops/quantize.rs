@@ -76,7 +76,7 @@ impl Op for Lookup {
         let [x, table] = inputs.first()?;
         let table = table.bytes().try_into().map_err(|_| error!("a table has 256 bytes, got {table:?}"))?;
         let mut y = cx.arena.alloc(self.dtype, x.shape())?;
-        kernels::lookup::<u8, u8>(&mut cx.kernels, table, x.bytes(), y.bytes_mut()?)?;
+        kernels::lookup(&mut cx.kernels, table, x.bytes(), y.bytes_mut()?)?;
         one(y)
     }
 }

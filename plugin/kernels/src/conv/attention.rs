@@ -1,6 +1,6 @@
 //! Scaled dot-product attention, a block of queries at a time, so that no whole table of scores exists.
 
-use super::matrix::{Matrix, Product};
+use super::matrix::{Matrix, MatrixProduct};
 use super::sink::Floats;
 use crate::context::Scratch;
 use crate::element::Lanes;
@@ -96,7 +96,7 @@ impl Attention<'_> {
         let (Self { shape: [_, heads, queries, channels], depth, len, .. }, [image, head, top]) = (*self, at);
         let (scores, weights) = scratch.window.take::<f32>(2 * rows * len)?.split_at_mut(rows * len);
         let (a, a_step, b) = (self.queries.starting_at(at), self.queries.steps[2], self.keys.matrix(image, head));
-        let product = Product { rows, depth, columns: len, a, a_step, b, target: 0, target_step: len };
+        let product = MatrixProduct { rows, depth, columns: len, a, a_step, b, target: 0, target_step: len };
         let table = Floats::new(scores, len, &Epilogue::default())?;
         // SAFETY: the scores are this thread's, and have just those rows.
         unsafe { product.run(isa, 0..len.div_ceil(LANES), &table, [&mut scratch.rows, &mut scratch.panel])? };
@@ -122,7 +122,7 @@ impl Attention<'_> {
             false => ((image * heads + head) * queries + top, channels),
         };
         let (b, target) = (self.values.matrix(image, head), row * channels);
-        let product = Product { rows, depth: len, columns: channels, a, a_step: len, b, target, target_step };
+        let product = MatrixProduct { rows, depth: len, columns: channels, a, a_step: len, b, target, target_step };
         // SAFETY: these are rows of the output, and no other task has them.
         unsafe { product.run(isa, 0..channels.div_ceil(LANES), sink, [&mut scratch.rows, &mut scratch.panel]) }
     }

@@ -6,11 +6,10 @@
 
 use super::live::live_channels;
 use super::panels::{Panels, Run, Step, Supply};
+use super::product::{FloatProduct, IntegerProduct, SparseProduct, StreamingProduct, WideningProduct};
 use super::sink::{Row, Sink};
 use super::source::Source;
-use super::tile::{
-    FloatProduct, IntegerProduct, SPARE_ROWS, SparseProduct, StreamingProduct, Tiles, UNEVEN_ROWS, WideningProduct,
-};
+use super::tile::{SPARE_ROWS, Tiles, UNEVEN_ROWS};
 use super::window::{Span, stage};
 use crate::buffer::Buffer;
 use crate::context::Scratch;
@@ -307,7 +306,9 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
                     (4, _, _) if self.panels.is_thin() => tiles.thin(isa, sink),
                     (4, false, Some(live)) => tiles.by_pair(isa, count, SparseProduct { live }, sink),
                     (4, true, Some(live)) => tiles.by_row(isa, count, SparseProduct { live }, sink),
-                    (4, false, _) if streams => tiles.by_pair(isa, count, StreamingProduct::new(&tiles), sink),
+                    (4, false, _) if streams => {
+                        tiles.by_pair(isa, count, StreamingProduct::new(steps, tiles.pixels() / 6), sink)
+                    }
                     (4, false, _) => tiles.by_pair(isa, count, FloatProduct, sink),
                     (4, true, _) => tiles.by_row(isa, count, FloatProduct, sink),
                     (2, false, _) => self.widen(isa, tiles, widened)?.by_pair(isa, count, IntegerProduct, sink),

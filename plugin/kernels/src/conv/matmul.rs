@@ -1,6 +1,6 @@
 //! Batches of matrix products, shared among threads.
 
-use super::matrix::{Matrix, Product};
+use super::matrix::{Matrix, MatrixProduct};
 use super::sink::Floats;
 use crate::context::TASK_CYCLES;
 use crate::error::{check_length, volume};
@@ -54,7 +54,7 @@ pub fn matmul(context: &mut Context, shape: &MatMul, a: &[f32], b: &[f32], outpu
                 &a[top * depth..]
             };
             let target = (item * rows + top) * columns;
-            let product = Product { rows: height, depth, columns, a, a_step: depth, b, target, target_step: columns };
+            let product = MatrixProduct { rows: height, depth, columns, a, a_step: depth, b, target, target_step: columns };
             // SAFETY: no other task has these columns of these rows.
             unsafe { product.run(isa, panels, &sink, [&mut scratch.rows, &mut scratch.panel]) }
         })

@@ -1,8 +1,9 @@
 //! One thread's product of two strided matrices that are both known only at run time.
 
 use super::panels::{Step, first_channel, interleave};
+use super::product::FloatProduct;
 use super::sink::{Floats, Row};
-use super::tile::{FloatProduct, SPARE_ROWS, Tiles};
+use super::tile::{SPARE_ROWS, Tiles};
 use crate::Result;
 use crate::buffer::Buffer;
 use crate::element::Lanes;
@@ -17,7 +18,7 @@ pub(super) enum Matrix<'a> {
 }
 
 /// `[rows, depth]` times `[depth, columns]`, none of which is zero.
-pub(super) struct Product<'a> {
+pub(super) struct MatrixProduct<'a> {
     pub rows: usize,
     pub depth: usize,
     pub columns: usize,
@@ -30,7 +31,7 @@ pub(super) struct Product<'a> {
     pub target_step: usize,
 }
 
-impl Product<'_> {
+impl MatrixProduct<'_> {
     /// Computes the columns of some panels. As in a convolution, an odd last one may overlap the pair before it.
     ///
     /// # Safety

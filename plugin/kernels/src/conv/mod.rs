@@ -15,6 +15,7 @@ mod matmul;
 mod matrix;
 mod panels;
 mod plan;
+mod product;
 mod quantized;
 mod sink;
 mod source;

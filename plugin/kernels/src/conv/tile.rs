@@ -1,6 +1,7 @@
-//! The matrix product's inner loop: a few pixels by a few panels, summed in registers.
+//! The matrix product's tiles: a few pixels by a few panels, summed in registers.
 
 use super::panels::{Step, first_channel};
+use super::product::{Product, accumulate};
 use super::sink::{Place, Row, Sink};
 use crate::isa::{Isa, LANES, enter, opaque_address};
 use std::ops::Range;
@@ -10,99 +11,6 @@ pub(super) const SPARE_ROWS: usize = 7;
 
 /// With an even spacing, tiles read at most this many real rows, which are the last.
 pub(super) const UNEVEN_ROWS: usize = 8;
-
-/// One way to multiply a step of weights by operands.
-pub(super) trait Product: Copy {
-    /// The 32-bit words of operands that one step uses.
-    const WORDS: usize = 1;
-    const INTEGER: bool = true;
-
-    #[inline(always)]
-    fn weights<I: Isa>(self, _: I, step: I::Vector, _word: usize) -> I::Vector {
-        step
-    }
-
-    /// If there is one segment and not all of its steps count, the offsets in bytes of those that do.
-    #[inline(always)]
-    fn live(&self) -> Option<&[u32]> {
-        None
-    }
-
-    /// Called at each step.
-    #[inline(always)]
-    fn look_ahead<I: Isa>(&mut self, _: I) {}
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct FloatProduct;
-
-impl Product for FloatProduct {
-    const INTEGER: bool = false;
-}
-
-/// Floats whose weights are too many for the cache. The first tile would wait for them and the others leave memory
-/// idle, so all fetch some of the next panels.
-#[derive(Clone, Copy)]
-pub(super) struct StreamingProduct {
-    next: *const u8,
-    stride: usize,
-}
-
-impl StreamingProduct {
-    #[inline(always)]
-    pub fn new(tiles: &Tiles) -> Self {
-        Self {
-            next: tiles.panels.as_ptr_range().end.cast(),
-            stride: (2 * size_of::<Step>()).div_ceil((tiles.pixels() / 6).max(1)),
-        }
-    }
-}
-
-impl Product for StreamingProduct {
-    const INTEGER: bool = false;
-
-    #[inline(always)]
-    fn look_ahead<I: Isa>(&mut self, isa: I) {
-        isa.prefetch(self.next);
-        self.next = self.next.wrapping_add(self.stride);
-    }
-}
-
-/// Floats, of which all but some are zero.
-#[derive(Clone, Copy)]
-pub(super) struct SparseProduct<'a> {
-    pub live: &'a [u32],
-}
-
-impl Product for SparseProduct<'_> {
-    const INTEGER: bool = false;
-
-    #[inline(always)]
-    fn live(&self) -> Option<&[u32]> {
-        Some(self.live)
-    }
-}
-
-/// Weights that are already in the operands' form.
-#[derive(Clone, Copy)]
-pub(super) struct IntegerProduct;
-
-impl Product for IntegerProduct {}
-
-/// Bytes that are widened in registers, for weights that are used too little to repay a widened copy.
-#[derive(Clone, Copy)]
-pub(super) struct WideningProduct {
-    pub zero_point: i16,
-}
-
-impl Product for WideningProduct {
-    const WORDS: usize = 2;
-
-    #[inline(always)]
-    fn weights<I: Isa>(self, isa: I, step: I::Vector, word: usize) -> I::Vector {
-        isa.widen_half(step, word, self.zero_point)
-    }
-}
 
 /// Some pixels to multiply by some neighbouring panels of one group.
 #[derive(Clone, Copy)]
@@ -281,15 +189,8 @@ impl Tiles<'_> {
             let (mut step, panel_len) = (self.panels.as_ptr(), self.panels.len() / V);
             if let Some(live) = product.live() {
                 for at in live.iter().map(|&at| at as usize) {
-                    accumulate(
-                        isa,
-                        &mut { *product },
-                        &windows,
-                        at..at + 4,
-                        step.byte_add(at * LANES),
-                        panel_len,
-                        &mut sums,
-                    );
+                    let step = step.byte_add(at * LANES);
+                    accumulate(isa, &mut { *product }, &windows, at..at + 4, step, panel_len, &mut sums);
                 }
             } else {
                 for &segment in self.segments {
@@ -305,44 +206,4 @@ impl Tiles<'_> {
             sums
         }
     }
-}
-
-/// Adds the products of some `bytes` of each window with `V` panels, from `step` on. Returns the next step.
-///
-/// # Safety
-/// The bytes are whole steps' worth and readable, and so are that many steps of each panel.
-#[inline(always)]
-pub(super) unsafe fn accumulate<I: Isa, P: Product, const R: usize, const V: usize>(
-    isa: I,
-    product: &mut P,
-    windows: &[*const u8; R],
-    bytes: Range<usize>,
-    mut step: *const Step,
-    panel_len: usize,
-    sums: &mut [[I::Vector; V]; R],
-) -> *const Step {
-    let (mut at, mut weights) = (bytes.start, [isa.splat(0.0); V]);
-    // SAFETY: the caller's promise.
-    unsafe {
-        while at != bytes.end {
-            product.look_ahead(isa);
-            for word in 0..P::WORDS {
-                for vector in 0..V {
-                    weights[vector] = product.weights(isa, isa.read(step.add(vector * panel_len)), word);
-                }
-                for row in 0..R {
-                    let operand = isa.splat(windows[row].add(at + 4 * word).cast::<f32>().read_unaligned());
-                    for vector in 0..V {
-                        let sum = &mut sums[row][vector];
-                        *sum = match P::INTEGER {
-                            true => isa.dot(operand, weights[vector], *sum),
-                            false => isa.mul_add(operand, weights[vector], *sum),
-                        };
-                    }
-                }
-            }
-            (at, step) = (at + 4 * P::WORDS, step.add(1));
-        }
-    }
-    step
 }

@@ -8,9 +8,9 @@
 
 use super::dense::Dense;
 use super::panels::{Step, first_channel};
+use super::product::{FloatProduct, IntegerProduct, accumulate};
 use super::sink::{Place, Row, Sink};
 use super::source::Source;
-use super::tile::{FloatProduct, IntegerProduct, accumulate};
 use super::transforms::{Numbers, input_transform, output_transform, weight_transform};
 use super::window::{Span, stage};
 use crate::context::Scratch;

@@ -113,7 +113,7 @@ fn conversions<T: Byte>(len: usize, mut data: Data) {
 
     let table: [u8; 256] = std::array::from_fn(|_| data.below(256) as u8);
     let expected: Vec<f64> = bytes.iter().map(|&byte| table[usize::from(byte.into() as u8)].into()).collect();
-    check::<u8>(&expected, |_| 0.0, |context, output| lookup(context, &table, &bytes, output));
+    check::<u8>(&expected, |_| 0.0, |context, output| lookup(context, &table, bytemuck::cast_slice(&bytes), output));
 }
 
 proptest! {

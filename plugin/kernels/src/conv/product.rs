@@ -1,0 +1,135 @@
+//! The ways to multiply a step of weights by operands, and the loop that does so.
+
+use super::panels::Step;
+use crate::isa::Isa;
+use std::ops::Range;
+
+/// One way to multiply a step of weights by operands.
+pub(super) trait Product: Copy {
+    /// The 32-bit words of operands that one step uses.
+    const WORDS: usize = 1;
+    const INTEGER: bool = true;
+
+    #[inline(always)]
+    fn weights<I: Isa>(self, _: I, step: I::Vector, _word: usize) -> I::Vector {
+        step
+    }
+
+    /// If there is one segment and not all of its steps count, the offsets in bytes of those that do.
+    #[inline(always)]
+    fn live(&self) -> Option<&[u32]> {
+        None
+    }
+
+    /// Called at each step.
+    #[inline(always)]
+    fn look_ahead<I: Isa>(&mut self, _: I) {}
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct FloatProduct;
+
+impl Product for FloatProduct {
+    const INTEGER: bool = false;
+}
+
+/// Floats whose weights are too many for the cache. The first tile would wait for them and the others leave memory
+/// idle, so all fetch some of the next panels.
+#[derive(Clone, Copy)]
+pub(super) struct StreamingProduct {
+    next: *const u8,
+    stride: usize,
+}
+
+impl StreamingProduct {
+    #[inline(always)]
+    pub fn new(panels: &[Step], tiles: usize) -> Self {
+        Self { next: panels.as_ptr_range().end.cast(), stride: (2 * size_of::<Step>()).div_ceil(tiles.max(1)) }
+    }
+}
+
+impl Product for StreamingProduct {
+    const INTEGER: bool = false;
+
+    #[inline(always)]
+    fn look_ahead<I: Isa>(&mut self, isa: I) {
+        isa.prefetch(self.next);
+        self.next = self.next.wrapping_add(self.stride);
+    }
+}
+
+/// Floats, of which all but some are zero.
+#[derive(Clone, Copy)]
+pub(super) struct SparseProduct<'a> {
+    pub live: &'a [u32],
+}
+
+impl Product for SparseProduct<'_> {
+    const INTEGER: bool = false;
+
+    #[inline(always)]
+    fn live(&self) -> Option<&[u32]> {
+        Some(self.live)
+    }
+}
+
+/// Weights that are already in the operands' form.
+#[derive(Clone, Copy)]
+pub(super) struct IntegerProduct;
+
+impl Product for IntegerProduct {}
+
+/// Bytes that are widened in registers, for weights that are used too little to repay a widened copy.
+#[derive(Clone, Copy)]
+pub(super) struct WideningProduct {
+    pub zero_point: i16,
+}
+
+impl Product for WideningProduct {
+    const WORDS: usize = 2;
+
+    #[inline(always)]
+    fn weights<I: Isa>(self, isa: I, step: I::Vector, word: usize) -> I::Vector {
+        isa.widen_half(step, word, self.zero_point)
+    }
+}
+
+/// Adds the products of some `bytes` of each window with `V` panels, from `step` on. Returns the next step.
+///
+/// # Safety
+/// The bytes are whole steps' worth and readable, and so are that many steps of each panel.
+#[inline(always)]
+pub(super) unsafe fn accumulate<I: Isa, P: Product, const R: usize, const V: usize>(
+    isa: I,
+    product: &mut P,
+    windows: &[*const u8; R],
+    bytes: Range<usize>,
+    mut step: *const Step,
+    panel_len: usize,
+    sums: &mut [[I::Vector; V]; R],
+) -> *const Step {
+    let (mut at, mut weights) = (bytes.start, [isa.splat(0.0); V]);
+    // SAFETY: the caller's promise.
+    unsafe {
+        while at != bytes.end {
+            product.look_ahead(isa);
+            for word in 0..P::WORDS {
+                for vector in 0..V {
+                    weights[vector] = product.weights(isa, isa.read(step.add(vector * panel_len)), word);
+                }
+                for row in 0..R {
+                    let operand = isa.splat(windows[row].add(at + 4 * word).cast::<f32>().read_unaligned());
+                    for vector in 0..V {
+                        let sum = &mut sums[row][vector];
+                        *sum = match P::INTEGER {
+                            true => isa.dot(operand, weights[vector], *sum),
+                            false => isa.mul_add(operand, weights[vector], *sum),
+                        };
+                    }
+                }
+            }
+            (at, step) = (at + 4 * P::WORDS, step.add(1));
+        }
+    }
+    step
+}
