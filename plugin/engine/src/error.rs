@@ -56,8 +56,8 @@ impl Error {
 
 impl From<wasmedge_tract_kernels::Error> for Error {
     fn from(error: wasmedge_tract_kernels::Error) -> Self {
-        use wasmedge_tract_kernels::Error::{Deadline, OutOfMemory, Overflow};
-        let is_limit = matches!(error, Deadline | OutOfMemory { .. } | Overflow { .. });
+        use wasmedge_tract_kernels::Error::{Deadline, OutOfMemory, OverBudget, Overflow};
+        let is_limit = matches!(error, Deadline | OutOfMemory { .. } | OverBudget(_) | Overflow { .. });
         Self::new(if is_limit { ErrorKind::Limit } else { ErrorKind::Run }, error.to_string())
     }
 }

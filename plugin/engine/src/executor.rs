@@ -1,13 +1,11 @@
 //! Runs a graph, node by node, taking shapes as they come. It owns the deadline and the profile.
 
 use std::collections::HashMap;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use wasmedge_tract_kernels as kernels;
 
-use crate::error::{Error, Result, ensure};
+use crate::error::{Error, Result, ensure, error};
 use crate::graph::{Graph, Node, Value};
 use crate::ops::{Inputs, Outputs};
 use crate::tensor::{Arena, Tensor};
@@ -47,16 +45,6 @@ impl Profile {
     }
 }
 
-/// Ends a session's current run, and all later ones, from another thread.
-#[derive(Clone, Default)]
-pub struct Canceller(Arc<AtomicBool>);
-
-impl Canceller {
-    pub fn cancel(&self) {
-        self.0.store(true, Relaxed);
-    }
-}
-
 /// What operators work with: memory, threads, and the state of one session.
 pub(crate) struct Context {
     pub arena: Arena,
@@ -64,9 +52,7 @@ pub(crate) struct Context {
     /// The values that carry over from run to run, by handle.
     pub variables: Vec<Option<Tensor>>,
     pub profile: Option<Profile>,
-    pub canceller: Canceller,
     time_limit: Duration,
-    deadline: Option<Instant>,
     unchecked_bytes: usize,
     /// Emptied wire tables, kept so that a loop's turn allocates nothing.
     frames: Vec<Vec<Value>>,
@@ -79,9 +65,7 @@ impl Context {
             kernels,
             variables: Vec::new(),
             profile: None,
-            canceller: Canceller::default(),
             time_limit,
-            deadline: None,
             unchecked_bytes: 0,
             frames: Vec::new(),
         };
@@ -90,17 +74,18 @@ impl Context {
     }
 
     pub fn start_clock(&mut self) {
-        self.deadline = Instant::now().checked_add(self.time_limit);
-        self.kernels.set_deadline(self.deadline);
+        self.kernels.set_deadline(Instant::now().checked_add(self.time_limit));
         self.unchecked_bytes = CHECK_EVERY;
     }
 
     /// Called between nodes, and by any operator whose work can outgrow its tensors.
     pub fn check_deadline(&self) -> Result<()> {
-        let in_time = self.deadline.is_none_or(|deadline| Instant::now() < deadline);
-        ensure!(in_time, Limit, "the run passed the time limit of {:?}", self.time_limit);
-        ensure!(!self.canceller.0.load(Relaxed), "the run was cancelled");
-        Ok(())
+        self.kernels.check_deadline().map_err(|cause| match cause {
+            kernels::Error::Deadline => {
+                error!(Limit, "the run passed the time limit of {} s", self.time_limit.as_secs_f64())
+            }
+            other => other.into(),
+        })
     }
 
     pub fn run(&mut self, graph: &Graph, inputs: impl IntoIterator<Item = Value>) -> Result<Outputs> {

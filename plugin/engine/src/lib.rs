@@ -15,6 +15,7 @@
 mod budget;
 mod cache;
 mod engine;
+mod entry;
 mod error;
 mod executor;
 mod format;
@@ -32,8 +33,9 @@ mod tensor;
 
 pub use budget::{Budget, Reservation};
 pub use engine::{Config, Engine, Limits};
+pub use entry::Entry;
 pub use error::{Error, ErrorKind, Result, catch_panic};
-pub use executor::{Canceller, LayerTime};
+pub use executor::LayerTime;
 pub use format::{FileKind, Format};
 pub use import::operators;
 pub use info::{Backend, OperatorInfo, Quantization, Signature, TensorInfo};
@@ -42,4 +44,4 @@ pub use model::Model;
 pub use session::{Session, SessionOptions, Statistics};
 pub use stream::{AudioFeatures, MOST_UNREAD_RESULTS, Stream, StreamMode, StreamOptions, StreamResult};
 pub use tensor::{DType, Element, Tensor};
-pub use wasmedge_tract_kernels::{Cpu, Heap};
+pub use wasmedge_tract_kernels::{Canceller, Cpu, Heap};

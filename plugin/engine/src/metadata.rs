@@ -5,6 +5,7 @@ use std::io::Read;
 
 use rawzip::{CompressionMethod, ZipArchive};
 
+use crate::entry::Entry;
 use crate::error::{Error, Result, bail, ensure, error};
 use crate::import::tflite::flat::Table;
 use crate::model::Model;
@@ -48,8 +49,12 @@ pub struct Metadata<'a> {
 
 impl<'a> Metadata<'a> {
     pub fn of(model: &'a Model) -> Result<Self> {
+        Self::of_entry(model, model.entry_at(0))
+    }
+
+    pub fn of_entry(model: &'a Model, entry: Entry) -> Result<Self> {
         let Some(file) = model.tflite_bytes() else { return Ok(Self { file: &[], subgraph: None }) };
-        Ok(Self { file, subgraph: main_subgraph(file).map_err(damaged)? })
+        Ok(Self { file, subgraph: subgraph(file, entry.point.subgraph).map_err(damaged)? })
     }
 
     /// The mean and deviation, for each of three channels, of the input at this position.
@@ -105,7 +110,7 @@ fn damaged(error: Error) -> Error {
     error.within("the model's metadata")
 }
 
-fn main_subgraph(file: &[u8]) -> Result<Option<Table<'_>>> {
+fn subgraph(file: &[u8], position: usize) -> Result<Option<Table<'_>>> {
     let model = Table::root(file)?;
     for entry in model.tables(field::MODEL_METADATA)? {
         if entry.vector::<1>(field::ENTRY_NAME)?.as_flattened() == b"TFLITE_METADATA" {
@@ -115,7 +120,7 @@ fn main_subgraph(file: &[u8]) -> Result<Option<Table<'_>>> {
             };
             let bytes = buffer.trailing(field::BUFFER_OFFSET, field::BUFFER_SIZE)?;
             let bytes = bytes.unwrap_or(buffer.vector::<1>(field::BUFFER_DATA)?.as_flattened());
-            return Ok(Table::root(bytes)?.tables(field::ROOT_SUBGRAPHS)?.next());
+            return Ok(Table::root(bytes)?.tables(field::ROOT_SUBGRAPHS)?.nth(position));
         }
     }
     Ok(None)

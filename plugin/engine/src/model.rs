@@ -6,11 +6,12 @@ use std::sync::Arc;
 use crate::budget::{Budget, Reservation};
 use crate::cache::{Cache, Caches};
 use crate::engine::Config;
-use crate::error::{Result, contain};
+use crate::entry::{Entry, MAX_NAMES_SHOWN};
+use crate::error::{Result, contain, error};
 use crate::executor::Context;
 use crate::format::Format;
 use crate::graph::Graph;
-use crate::import::{Job, Role, Source, TensorId};
+use crate::import::{EntryPoint, Job, Source, TensorId};
 use crate::info::{Signature, TensorInfo};
 use crate::plan;
 use crate::tensor::{Arena, Tensor};
@@ -31,6 +32,7 @@ pub struct Model {
 
 /// What a session wants a plan for.
 pub(crate) struct Request<'a> {
+    pub entry: &'a EntryPoint,
     pub feeds: &'a [TensorId],
     pub fetches: &'a [TensorId],
     /// The variables that the session has written under other plans.
@@ -39,6 +41,7 @@ pub(crate) struct Request<'a> {
 
 /// A model made ready for given feeds and fetches, of any shapes.
 pub(crate) struct Plan {
+    subgraph: usize,
     pub feeds: Vec<TensorId>,
     pub fetches: Vec<TensorId>,
     pub graph: Graph,
@@ -49,6 +52,11 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
+    /// Whether it takes none of these variables for a constant.
+    pub fn is_current(&self, changed: &BTreeSet<usize>) -> bool {
+        changed.is_empty() || !self.frozen.iter().any(|handle| changed.contains(handle))
+    }
+
     /// All that its account holds. A layer that packs its weights only when it runs adds to that.
     pub fn bytes(&self) -> usize {
         self.graph_memory.budget().used()
@@ -69,37 +77,45 @@ impl Model {
         self.format
     }
 
-    /// For a GraphDef, its placeholders. For a SavedModel, the inputs of its default signature.
+    /// The entry point of a signature, or the one that runs when none is named: a `.tflite` file's first subgraph, a
+    /// SavedModel's default signature, or a GraphDef from its placeholders to the tensors that nothing reads.
+    pub fn entry(&self, signature: Option<&str>) -> Result<Entry<'_>> {
+        let Some(key) = signature else { return Ok(self.entry_at(0)) };
+        let keys = || self.signatures().iter().map(|signature| signature.key.as_str());
+        let unknown = || {
+            let known: Vec<_> = keys().take(MAX_NAMES_SHOWN).collect();
+            error!(InvalidArgument, "the model has no signature named {key:?}; it has {known:?}")
+        };
+        keys().position(|known| known == key).map(|at| self.entry_at(at + 1)).ok_or_else(unknown)
+    }
+
+    pub(crate) fn entry_at(&self, index: usize) -> Entry<'_> {
+        Entry { source: &*self.source, point: &self.source.interface().entry_points[index], index }
+    }
+
+    /// Those of the entry point without a name, as are the next five.
     pub fn inputs(&self) -> &[TensorInfo] {
-        &self.source.interface().inputs
+        self.entry_at(0).inputs()
     }
 
-    /// For a GraphDef, the tensors that nothing reads. For a SavedModel, the outputs of its default signature.
     pub fn outputs(&self) -> &[TensorInfo] {
-        &self.source.interface().outputs
+        self.entry_at(0).outputs()
     }
 
-    /// The shape of a TensorFlow Lite input, with the axes after the first left open where [`Self::inputs`] has only a
-    /// converter's placeholder.
     pub fn open_shape(&self, input: usize) -> Option<&[Option<usize>]> {
-        self.source.interface().open_shapes.get(input)?.as_deref()
+        self.entry_at(0).open_shape(input)
     }
 
-    /// Any tensor, under its own name, given that name or an alias.
     pub fn tensor(&self, name: &str) -> Result<TensorInfo> {
-        Ok(self.source.describe(self.source.find(name, Role::Fetch)?))
+        self.entry_at(0).tensor(name)
     }
 
-    /// The position in [`Self::inputs`] of the tensor with this name or alias.
     pub fn input_index(&self, name: &str) -> Option<usize> {
-        let id = self.source.find(name, Role::Feed).ok()?;
-        self.source.interface().input_ids.iter().position(|&input| input == id)
+        self.entry_at(0).input_index(name)
     }
 
-    /// The position in [`Self::outputs`] of the tensor with this name or alias.
     pub fn output_index(&self, name: &str) -> Option<usize> {
-        let id = self.source.find(name, Role::Fetch).ok()?;
-        self.source.interface().output_ids.iter().position(|&output| output == id)
+        self.entry_at(0).output_index(name)
     }
 
     pub fn signatures(&self) -> &[Signature] {
@@ -135,15 +151,16 @@ impl Model {
 
     /// The graph from `feeds` to `fetches`, pruned and folded but not yet fused or packed.
     pub(crate) fn simplified(&self, config: &Config, cx: &mut Context, request: &Request) -> Result<Plan> {
-        let Request { feeds, fetches, .. } = *request;
+        let Request { entry, feeds, fetches, .. } = *request;
         let job = Job::new(cx, &config.limits)?;
-        let mut imported = self.source.import(&job, feeds, fetches).map_err(crate::Error::blame_model)?;
+        let mut imported = self.source.import(&job, entry, feeds, fetches).map_err(crate::Error::blame_model)?;
         let graph_memory = job.finish();
         let unchanged =
             |(handle, value): (usize, &Option<Tensor>)| value.clone().filter(|_| !request.changed.contains(&handle));
         let fixed: Vec<_> = imported.variables.iter().enumerate().map(unchanged).collect();
         Ok(Plan {
             frozen: plan::simplify(cx, &mut imported.graph, &fixed)?,
+            subgraph: entry.subgraph,
             feeds: feeds.into(),
             fetches: fetches.into(),
             graph: imported.graph,
@@ -153,9 +170,10 @@ impl Model {
     }
 
     pub(crate) fn plan(&self, config: &Config, budget: &Budget, request: &Request) -> Result<Arc<Plan>> {
-        let current = |plan: &Plan| !plan.frozen.iter().any(|handle| request.changed.contains(handle));
-        if let Some(plan) =
-            self.plans.find(|plan| plan.feeds == request.feeds && plan.fetches == request.fetches && current(plan))
+        let wanted = (request.entry.subgraph, request.feeds, request.fetches);
+        if let Some(plan) = self
+            .plans
+            .find(|plan| (plan.subgraph, &*plan.feeds, &*plan.fetches) == wanted && plan.is_current(request.changed))
         {
             return Ok(plan);
         }

@@ -1,13 +1,16 @@
 //! One user's conversation with a model: feeds, fetches, results and state.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use wasmedge_tract_kernels::Canceller;
+
 use crate::budget::{Budget, Reservation};
 use crate::engine::Config;
+use crate::entry::{Entry, MAX_NAMES_SHOWN};
 use crate::error::{Error, Result, bail, contain, ensure, error};
-use crate::executor::{Canceller, Context, LayerTime};
+use crate::executor::{Context, LayerTime};
 use crate::format::Format;
 use crate::graph::Value;
 use crate::import::{Role, TensorId};
@@ -15,13 +18,15 @@ use crate::model::{Model, Plan, Request};
 use crate::pace::Pace;
 use crate::tensor::{Arena, DType, Shape, Tensor, volume};
 
-/// How many tensors a message names, and how many fetches an empty list keeps room for.
-const MOST_NAMES: usize = 64;
+/// How many fetches an empty list keeps room for.
+const IDLE_FETCHES: usize = 64;
 /// A list may have room for twice its length.
 const FETCH_BYTES: usize = 2 * size_of::<TensorId>();
 
 #[derive(Clone, Debug, Default)]
 pub struct SessionOptions {
+    /// The signature to start with; see [`Model::entry`].
+    pub signature: Option<String>,
     /// At most the engine's.
     pub threads: Option<usize>,
     /// Inner tensors to make readable after each run.
@@ -41,16 +46,28 @@ pub struct Statistics {
     pub layers: Vec<LayerTime>,
 }
 
-pub struct Session {
-    pub(crate) config: Config,
-    model: Arc<Model>,
-    pub(crate) cx: Context,
+/// What a session holds for one entry point.
+#[derive(Default)]
+pub(crate) struct Call {
+    entry: usize,
     /// Sorted, so that the order of feeding does not make another plan.
-    pub(crate) feeds: Vec<(TensorId, Tensor)>,
+    pub feeds: Vec<(TensorId, Tensor)>,
     fetches: Vec<TensorId>,
     kept: Vec<TensorId>,
     results: Vec<(TensorId, Tensor)>,
     plan: Option<(Arc<Plan>, Reservation)>,
+    /// Whether the session has the first values of the plan's variables.
+    has_variables: bool,
+}
+
+pub struct Session {
+    pub(crate) config: Config,
+    model: Arc<Model>,
+    pub(crate) cx: Context,
+    /// For the selected entry point.
+    pub(crate) call: Call,
+    /// For those that were selected before.
+    others: HashMap<usize, Call>,
     /// The variables as they were before this run, which a failure puts back.
     rollback: Vec<Option<Tensor>>,
     /// The variables that earlier plans have written, which a later one must not take for constants.
@@ -66,37 +83,66 @@ impl Session {
     pub(crate) fn new(config: Config, model: Arc<Model>, budget: &Budget, options: SessionOptions) -> Result<Self> {
         let mut cx = config.context(Arena::pooled(budget.clone()), options.threads);
         cx.profile = options.profile.then(Default::default);
+        let entry = model.entry(options.signature.as_deref())?;
+        let kept = options.keep.iter().map(|name| entry.find(name, Role::Fetch)).collect::<Result<_>>()?;
         let mut session = Self {
-            kept: options.keep.iter().map(|name| model.source.find(name, Role::Fetch)).collect::<Result<_>>()?,
+            call: Call { entry: entry.index, kept, ..Call::default() },
             memory: budget.reserve(model.source_bytes)?,
             config,
             model,
             cx,
-            feeds: Vec::new(),
-            fetches: Vec::new(),
-            results: Vec::new(),
-            plan: None,
+            others: HashMap::new(),
             rollback: Vec::new(),
             changed: BTreeSet::new(),
             pace: Pace::default(),
             runs: 0,
             last_run: Duration::ZERO,
         };
-        if session.is_lite() {
-            let mut inputs = session.model.source.interface().input_ids.clone();
-            inputs.sort_unstable();
-            inputs.dedup();
-            session.prepare(&inputs)?;
-        }
-        Ok(session)
+        session.prepare_lite().map(|()| session)
     }
 
-    /// A new session on the same model, threads and feeds.
+    /// A TensorFlow Lite model's feeds are known beforehand, so what it lacks is reported at once.
+    fn prepare_lite(&mut self) -> Result<()> {
+        if self.is_lite() && self.call.plan.is_none() {
+            let mut inputs = self.entry().point.input_ids.clone();
+            inputs.sort_unstable();
+            inputs.dedup();
+            self.prepare(&inputs)?;
+        }
+        Ok(())
+    }
+
+    /// A new session on the same model, signature, threads and feeds.
     pub(crate) fn fork(&self) -> Result<Self> {
-        let options = SessionOptions { threads: Some(self.cx.kernels.threads()), ..Default::default() };
+        let (signature, threads) = (self.signature().map(Into::into), Some(self.cx.kernels.threads()));
+        let options = SessionOptions { signature, threads, ..Default::default() };
         let mut fork = Self::new(self.config, self.model.clone(), self.cx.arena.budget(), options)?;
-        fork.feeds.clone_from(&self.feeds);
+        fork.call.feeds.clone_from(&self.call.feeds);
         Ok(fork)
+    }
+
+    /// Turns to another signature, on the same variables. Each signature keeps its own feeds, fetches and results.
+    /// After a failure the selection is as it was.
+    pub fn select(&mut self, signature: &str) -> Result<()> {
+        let (before, entry) = (self.call.entry, self.model.entry(Some(signature))?.index);
+        self.turn_to(entry);
+        self.prepare_lite().inspect_err(|_| self.turn_to(before))
+    }
+
+    fn turn_to(&mut self, entry: usize) {
+        self.note_changed_variables();
+        self.others.insert(self.call.entry, std::mem::take(&mut self.call));
+        self.call = self.others.remove(&entry).unwrap_or(Call { entry, ..Call::default() });
+    }
+
+    /// The key of the selected signature, if one has been named.
+    pub fn signature(&self) -> Option<&str> {
+        Some(&self.model.signatures().get(self.call.entry.checked_sub(1)?)?.key)
+    }
+
+    /// The selected entry point.
+    pub fn entry(&self) -> Entry<'_> {
+        self.model.entry_at(self.call.entry)
     }
 
     pub fn model(&self) -> &Arc<Model> {
@@ -110,7 +156,7 @@ impl Session {
     /// Sets an input until it is set again. A TensorFlow Lite input takes on the new shape. As in TensorFlow's C API,
     /// a TensorFlow feed may bring more bytes than its shape needs.
     pub fn feed(&mut self, name: &str, dtype: DType, shape: &[usize], bytes: &[u8]) -> Result<()> {
-        let id = self.model.source.find(name, Role::Feed)?;
+        let id = self.entry().find(name, Role::Feed)?;
         if let Some(expected) = self.model.source.dtype(id) {
             ensure!(dtype == expected, WrongType, "input {name:?} takes {expected}, not {dtype}");
         }
@@ -119,15 +165,15 @@ impl Session {
         let given = bytes.len();
         ensure!(given == needed, WrongSize, "input {name:?} of {dtype}{shape:?} takes {needed} bytes, not {given}");
         // The old value goes first, so that the new one gets its memory.
-        self.feeds.retain(|(fed, _)| *fed != id);
+        self.call.feeds.retain(|(fed, _)| *fed != id);
         let tensor = self.cx.arena.copy(dtype, shape, bytes)?;
-        self.feeds.insert(self.feeds.partition_point(|(fed, _)| *fed < id), (id, tensor));
+        self.call.feeds.insert(self.call.feeds.partition_point(|(fed, _)| *fed < id), (id, tensor));
         Ok(())
     }
 
     /// Like [`Self::feed`], with the type and shape of the last feed, or else of the model.
     pub fn feed_bytes(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
-        let id = self.model.source.find(name, Role::Feed)?;
+        let id = self.entry().find(name, Role::Feed)?;
         let (dtype, shape) = match self.fed(id) {
             Some(last) => (last.dtype(), Shape::from(last.shape())),
             None => self.declared(id).ok_or_else(|| error!(WrongSize, "input {name:?} has no fixed type and shape"))?,
@@ -142,55 +188,59 @@ impl Session {
 
     /// What an input was last fed.
     pub fn input(&self, name: &str) -> Option<&Tensor> {
-        self.fed(self.model.source.find(name, Role::Feed).ok()?)
+        self.fed(self.entry().find(name, Role::Feed).ok()?)
     }
 
     fn fed(&self, id: TensorId) -> Option<&Tensor> {
-        self.feeds.binary_search_by_key(&id, |(fed, _)| *fed).ok().map(|at| &self.feeds[at].1)
+        self.call.feeds.binary_search_by_key(&id, |(fed, _)| *fed).ok().map(|at| &self.call.feeds[at].1)
     }
 
     pub fn clear_feeds(&mut self) {
-        self.feeds.clear();
+        self.call.feeds.clear();
     }
 
     /// Asks every later run for this tensor. Without any fetch, a run computes the model's outputs, as a TensorFlow
     /// Lite run always does.
     pub fn fetch(&mut self, name: &str) -> Result<()> {
-        let id = self.model.source.find(name, Role::Fetch)?;
-        let implied = self.is_lite() && self.model.source.interface().output_ids.contains(&id);
-        if !implied && !self.fetches.contains(&id) {
+        let id = self.entry().find(name, Role::Fetch)?;
+        let implied = self.is_lite() && self.entry().point.output_ids.contains(&id);
+        if !implied && !self.call.fetches.contains(&id) {
             self.memory.grow(FETCH_BYTES)?;
-            self.fetches.push(id);
+            self.call.fetches.push(id);
         }
         Ok(())
     }
 
     /// Drops the fetches and their results.
     pub fn clear_fetches(&mut self) {
-        self.memory.shrink(self.fetches.len() * FETCH_BYTES);
-        self.fetches.clear();
-        self.fetches.shrink_to(MOST_NAMES);
-        self.results.clear();
+        self.memory.shrink(self.call.fetches.len() * FETCH_BYTES);
+        self.call.fetches.clear();
+        self.call.fetches.shrink_to(IDLE_FETCHES);
+        self.call.results.clear();
     }
 
     /// After a failure the session has no results, and is otherwise as it was.
     pub fn run(&mut self) -> Result<()> {
         let started = Instant::now();
-        self.results.clear();
+        self.call.results.clear();
         self.check_inputs()?;
-        let plan = match &self.plan {
+        let plan = match &self.call.plan {
             Some((plan, _)) if self.suits(plan) => plan.clone(),
-            _ => self.prepare(&self.feeds.iter().map(|(id, _)| *id).collect::<Vec<_>>())?,
+            _ => self.prepare(&self.call.feeds.iter().map(|(id, _)| *id).collect::<Vec<_>>())?,
         };
-        if self.cx.variables.is_empty() {
-            self.cx.variables.clone_from(&plan.variables);
+        if !std::mem::replace(&mut self.call.has_variables, true) {
+            self.cx.variables.resize(plan.variables.len(), None);
+            let unset = self.cx.variables.iter_mut().zip(&plan.variables).filter(|(value, _)| value.is_none());
+            unset.for_each(|(value, first)| value.clone_from(first));
         }
         self.rollback.clone_from(&self.cx.variables);
         self.cx.start_clock();
         self.cx.kernels.set_sharing(self.pace.is_shared());
-        let outcome = contain(|| self.cx.run(&plan.graph, self.feeds.iter().map(|(_, tensor)| tensor.clone().into())));
+        let outcome =
+            contain(|| self.cx.run(&plan.graph, self.call.feeds.iter().map(|(_, tensor)| tensor.clone().into())));
         let outcome = outcome.and_then(|values| {
-            self.plan.iter_mut().try_for_each(|(plan, memory)| memory.grow_to(plan.bytes()))?;
+            self.cx.check_deadline()?;
+            self.call.plan.iter_mut().try_for_each(|(plan, memory)| memory.grow_to(plan.bytes()))?;
             plan.fetches.iter().zip(values).try_for_each(|(&id, value)| self.keep(id, value))
         });
         if outcome.is_ok() {
@@ -198,7 +248,7 @@ impl Session {
             self.pace.record(self.last_run);
         } else {
             std::mem::swap(&mut self.cx.variables, &mut self.rollback);
-            self.results.clear();
+            self.call.results.clear();
         }
         self.rollback.clear();
         self.cx.kernels.set_sharing(true);
@@ -212,13 +262,13 @@ impl Session {
                 self.model.source.describe(id).name
             );
         };
-        self.results.push((id, tensor));
+        self.call.results.push((id, tensor));
         Ok(())
     }
 
     /// A TensorFlow graph needs only the inputs that its fetches depend on, which its importer checks.
     fn check_inputs(&self) -> Result<()> {
-        let inputs = &self.model.source.interface().input_ids;
+        let inputs = &self.entry().point.input_ids;
         match inputs.iter().find(|&&id| self.is_lite() && self.fed(id).is_none()) {
             Some(&id) => Err(self.missing_input(id)),
             None => Ok(()),
@@ -231,42 +281,51 @@ impl Session {
             Some(format!("{dtype}{shape:?}, {} bytes", volume(&shape).ok()? * dtype.size()))
         };
         let takes = self.declared(id).and_then(takes).unwrap_or_else(|| "of no fixed size".into());
-        let names: Vec<&str> = self.model.inputs().iter().take(MOST_NAMES).map(|input| input.name.as_str()).collect();
+        let names: Vec<&str> =
+            self.entry().inputs().iter().take(MAX_NAMES_SHOWN).map(|input| input.name.as_str()).collect();
         error!(MissingInput, "input {name:?} ({takes}) has not been set; the model's inputs are {names:?}")
     }
 
     fn wanted(&self) -> impl Iterator<Item = TensorId> {
-        let declared = self.is_lite() || self.fetches.is_empty();
-        let outputs = self.model.source.interface().output_ids.iter().filter(move |_| declared);
-        outputs.chain(&self.fetches).chain(&self.kept).copied()
+        let declared = self.is_lite() || self.call.fetches.is_empty();
+        let outputs = self.entry().point.output_ids.iter().filter(move |_| declared);
+        outputs.chain(&self.call.fetches).chain(&self.call.kept).copied()
     }
 
     fn suits(&self, plan: &Plan) -> bool {
-        plan.feeds.iter().eq(self.feeds.iter().map(|(id, _)| id)) && self.wanted().eq(plan.fetches.iter().copied())
+        plan.feeds.iter().eq(self.call.feeds.iter().map(|(id, _)| id))
+            && self.wanted().eq(plan.fetches.iter().copied())
+            && plan.is_current(&self.changed)
+    }
+
+    fn note_changed_variables(&mut self) {
+        if let Some((plan, _)) = &self.call.plan {
+            let address = |value: &Option<Tensor>| value.as_ref().map(|tensor| tensor.bytes().as_ptr());
+            let pairs = self.cx.variables.iter().zip(&plan.variables).enumerate();
+            let changed = pairs.filter(|(_, (now, first))| now.is_some() && address(now) != address(first));
+            self.changed.extend(changed.map(|(handle, _)| handle));
+        }
     }
 
     fn prepare(&mut self, feeds: &[TensorId]) -> Result<Arc<Plan>> {
-        if let Some((old, _)) = self.plan.take() {
-            let address = |value: &Option<Tensor>| value.as_ref().map(|tensor| tensor.bytes().as_ptr());
-            let pairs = self.cx.variables.iter().zip(&old.variables).enumerate();
-            self.changed
-                .extend(pairs.filter(|(_, (now, initial))| address(now) != address(initial)).map(|(handle, _)| handle));
-        }
-        let request = Request { feeds, fetches: &self.wanted().collect::<Vec<_>>(), changed: &self.changed };
+        self.note_changed_variables();
+        (self.call.plan, self.call.has_variables) = (None, false);
+        let fetches: Vec<_> = self.wanted().collect();
+        let request = Request { entry: self.entry().point, feeds, fetches: &fetches, changed: &self.changed };
         let plan = self.model.plan(&self.config, self.cx.arena.budget(), &request)?;
-        self.plan = Some((plan.clone(), self.cx.arena.reserve(plan.bytes())?));
+        self.call.plan = Some((plan.clone(), self.cx.arena.reserve(plan.bytes())?));
         Ok(plan)
     }
 
     /// A result of the last run.
     pub fn output(&self, name: &str) -> Result<&Tensor> {
-        let id = self.model.source.find(name, Role::Fetch)?;
-        let result = self.results.iter().find(|(fetched, _)| *fetched == id).map(|(_, tensor)| tensor);
+        let id = self.entry().find(name, Role::Fetch)?;
+        let result = self.call.results.iter().find(|(fetched, _)| *fetched == id).map(|(_, tensor)| tensor);
         result.ok_or_else(|| match self.wanted().any(|wanted| wanted == id) {
             true => error!("output {name:?} has no value: no run has succeeded since it was asked for"),
             false => {
                 let outputs: Vec<String> =
-                    self.wanted().take(MOST_NAMES).map(|id| self.model.source.describe(id).name).collect();
+                    self.wanted().take(MAX_NAMES_SHOWN).map(|id| self.model.source.describe(id).name).collect();
                 error!(UnknownTensor, "{name:?} is not among the tensors that a run gives, which are {outputs:?}")
             }
         })
@@ -275,10 +334,11 @@ impl Session {
     /// Puts recurrent state and variables back to where a new session has them.
     pub fn reset_state(&mut self) {
         self.cx.variables.clear();
+        self.others.values_mut().chain([&mut self.call]).for_each(|call| call.has_variables = false);
     }
 
     pub fn canceller(&self) -> Canceller {
-        self.cx.canceller.clone()
+        self.cx.kernels.canceller()
     }
 
     pub fn statistics(&self) -> Statistics {
@@ -289,7 +349,8 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        self.plan = None;
+        self.call.plan = None;
+        self.others.clear();
         self.model.trim_plans();
     }
 }

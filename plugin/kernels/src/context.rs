@@ -1,10 +1,11 @@
 //! What one session lends to the kernels: an instruction set, threads, scratch memory and a deadline.
 
 use crate::buffer::Buffer;
+use crate::deadline::Deadline;
 use crate::workers::{MAX_THREADS, share};
-use crate::{Cpu, Error, Result};
-use std::sync::OnceLock;
+use crate::{Canceller, Cpu, Meter, Result};
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 /// The cycles in a task of a long kernel: enough to hide what a task costs, and few enough to even out the threads.
@@ -19,7 +20,8 @@ const SLIGHT_CYCLES: usize = 1_000;
 /// One session's means of running kernels. Worker threads come from one lazily started, process-wide pool.
 pub struct Context {
     cpu: Cpu,
-    pub(crate) deadline: Option<Instant>,
+    pub(crate) deadline: Deadline,
+    meter: Option<Arc<dyn Meter>>,
     scratch: Vec<Scratch>,
     cursors: Vec<Cursor>,
     is_sharing: bool,
@@ -30,7 +32,6 @@ pub struct Context {
 }
 
 /// One thread's working memory, which holds a tile and never a whole image.
-#[derive(Default)]
 #[repr(align(128))]
 pub(crate) struct Scratch {
     pub window: Buffer,
@@ -39,21 +40,30 @@ pub(crate) struct Scratch {
     pub packing: [Buffer; 2],
     pub segments: Buffer,
     pub live: Buffer,
+    meter: Option<Arc<dyn Meter>>,
     /// Made by the first call of `lend`.
     nested: Option<Box<(Context, [Buffer; 2])>>,
 }
 
 impl Scratch {
+    fn new(meter: &Option<Arc<dyn Meter>>) -> Self {
+        let [window, panel, rows, segments, live, packing @ ..] = [(); 7].map(|()| Buffer::metered(meter.clone()));
+        Self { window, panel, rows, packing, segments, live, meter: meter.clone(), nested: None }
+    }
+
     /// Lets a task run whole kernels on its own thread, with two buffers that those kernels leave alone.
     pub fn lend(
         &mut self,
         cpu: Cpu,
-        deadline: Option<Instant>,
+        deadline: &Deadline,
         work: impl FnOnce(&mut Context, &mut [Buffer; 2]) -> Result,
     ) -> Result {
-        let mut nested = self.nested.take().unwrap_or_else(|| Box::new((Context::new(cpu, 1), Default::default())));
+        let mut nested = self.nested.take().unwrap_or_else(|| {
+            let context = Context { deadline: deadline.clone(), ..Context::metered(cpu, 1, self.meter.clone()) };
+            Box::new((context, [(); 2].map(|()| Buffer::metered(self.meter.clone()))))
+        });
         let (context, buffers) = &mut *nested;
-        context.deadline = deadline;
+        context.deadline.time = deadline.time;
         std::mem::swap(self, &mut context.scratch[0]);
         let result = work(context, buffers);
         std::mem::swap(self, &mut context.scratch[0]);
@@ -87,10 +97,28 @@ impl<T> Disjoint<T> {
 impl Context {
     /// `threads` counts the calling thread, and is brought into 1 to 64.
     pub fn new(cpu: Cpu, threads: usize) -> Self {
-        let seats = 0..threads.clamp(1, MAX_THREADS);
-        let scratch = seats.clone().map(|_| Scratch::default()).collect();
-        let cursors = seats.map(|_| Cursor::default()).collect();
-        Self { cpu, deadline: None, scratch, cursors, is_sharing: true, spread: false, shared: Buffer::default() }
+        Self::metered(cpu, threads, None)
+    }
+
+    /// The same, where scratch memory is charged to `meter` as it grows.
+    pub fn metered(cpu: Cpu, threads: usize, meter: Option<Arc<dyn Meter>>) -> Self {
+        let threads = 0..threads.clamp(1, MAX_THREADS);
+        Self {
+            cpu,
+            deadline: Deadline::default(),
+            scratch: threads.clone().map(|_| Scratch::new(&meter)).collect(),
+            cursors: threads.map(|_| Cursor::default()).collect(),
+            is_sharing: true,
+            spread: false,
+            shared: Buffer::metered(meter.clone()),
+            meter,
+        }
+    }
+
+    /// Frees the scratch memory, which otherwise stays for the next kernel.
+    pub fn release_scratch(&mut self) {
+        self.scratch.fill_with(|| Scratch::new(&self.meter));
+        self.shared = Buffer::metered(self.meter.clone());
     }
 
     pub fn cpu(&self) -> Cpu {
@@ -106,13 +134,18 @@ impl Context {
         self.is_sharing = is_sharing;
     }
 
-    /// After `deadline`, kernels stop between tiles with [`Error::Deadline`]. A kernel of one tile never looks.
+    /// After `deadline`, kernels stop between tiles with [`Error::Deadline`](crate::Error::Deadline). A kernel of one tile never looks.
     pub fn set_deadline(&mut self, deadline: Option<Instant>) {
-        self.deadline = deadline;
+        self.deadline.time = deadline;
+    }
+
+    /// Stops kernels as the deadline does, with [`Error::Cancelled`](crate::Error::Cancelled).
+    pub fn canceller(&self) -> Canceller {
+        self.deadline.canceller.clone()
     }
 
     pub fn check_deadline(&self) -> Result {
-        check(self.deadline)
+        self.deadline.check()
     }
 
     /// How many threads should share this much work.
@@ -176,10 +209,10 @@ impl Context {
         tasks: usize,
         work: &(dyn Fn(usize, &mut Scratch) -> Result + Sync),
     ) -> Result {
-        let deadline = self.deadline;
+        let deadline = &self.deadline;
         let run = |task: usize, scratch: &mut Scratch| {
             if task % 4 == 3 {
-                check(deadline)?;
+                deadline.check()?;
             }
             work(task, scratch)
         };
@@ -209,8 +242,4 @@ impl Context {
         });
         failure.into_inner().map_or(Ok(()), Err)
     }
-}
-
-fn check(deadline: Option<Instant>) -> Result {
-    if deadline.is_some_and(|deadline| Instant::now() >= deadline) { Err(Error::Deadline) } else { Ok(()) }
 }

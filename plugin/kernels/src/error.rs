@@ -15,6 +15,10 @@ pub enum Error {
     OutOfMemory { bytes: usize },
     #[error("the deadline has passed")]
     Deadline,
+    #[error("the run was cancelled")]
+    Cancelled,
+    #[error("working memory: {0}")]
+    OverBudget(String),
     #[error("this CPU has no instruction set named {name:?}; it has {available}")]
     UnknownCpu { name: String, available: String },
 }

@@ -13,6 +13,7 @@ mod buffer;
 mod context;
 mod conv;
 mod convert;
+mod deadline;
 mod element;
 mod error;
 mod formula;
@@ -31,12 +32,14 @@ mod unary;
 mod workers;
 
 pub use binary::{Binary, QuantizedBinary, binary, quantized_binary};
+pub use buffer::Meter;
 pub use context::Context;
 pub use conv::{
     Activation, Attention, Block, DynamicConv, Encoding, Epilogue, Filter, FloatConv, Heads, Link, MatMul, Order,
     QuantizedConv, QuantizedWeights, RunRows, Weights, matmul,
 };
 pub use convert::{dequantize, f16_to_f32, lookup, quantize};
+pub use deadline::Canceller;
 pub use element::{Byte, Clamp, Element, Quantization};
 pub use error::{Error, Result};
 pub use formula::{Extent, Formula, MAX_ROW_LEN, MAX_STEPS, Operand, Step};

@@ -7,7 +7,7 @@ use crate::engine::Limits;
 use crate::error::{Result, ensure};
 use crate::executor::Context;
 use crate::graph::{Graph, Node, Wire};
-use crate::tensor::Arena;
+use crate::tensor::{Arena, Tensor};
 
 /// What an importer notes about a node of the file: its origin, and where its outputs are.
 const BYTES_PER_FILE_NODE: usize = 512;
@@ -45,6 +45,11 @@ impl<'a> Job<'a> {
         self.nodes.set(self.nodes.get() + 1);
         ensure!(self.nodes.get() <= limit, Limit, "the graph passes the limit of {limit} nodes");
         self.charge(tensors.saturating_mul(BYTES_PER_WIRE).saturating_add(BYTES_PER_FILE_NODE))
+    }
+
+    /// The plan holds a list of all variables, and so does a session: twice, to undo a run that fails.
+    pub(super) fn count_variables(&self, count: usize) -> Result<()> {
+        self.charge(3 * count * size_of::<Option<Tensor>>())
     }
 
     /// Accounts for memory that the graph holds outside its tensors.

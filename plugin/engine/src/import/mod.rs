@@ -5,7 +5,7 @@ mod job;
 pub(crate) mod tensorflow;
 pub(crate) mod tflite;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 pub(crate) use job::Job;
 
@@ -14,7 +14,7 @@ use crate::graph::Graph;
 use crate::info::{OperatorInfo, Signature, TensorInfo};
 use crate::tensor::{DType, Tensor};
 
-/// Names a tensor within one model.
+/// Names a tensor within one model: an output of a TensorFlow node, or a tensor of a TensorFlow Lite subgraph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct TensorId {
     pub item: usize,
@@ -31,6 +31,19 @@ pub(crate) enum Role {
 /// What a model offers, read once when it is opened.
 #[derive(Default)]
 pub(crate) struct Interface {
+    /// The one that runs when no signature is named, and then one for each signature.
+    pub entry_points: Vec<EntryPoint>,
+    pub signatures: Vec<Signature>,
+    pub operators: BTreeMap<String, usize>,
+    pub unsupported: Vec<String>,
+    pub file_bytes: usize,
+}
+
+/// A way to run a model.
+#[derive(Clone, Default)]
+pub(crate) struct EntryPoint {
+    /// Zero for TensorFlow, which has one graph.
+    pub subgraph: usize,
     pub inputs: Vec<TensorInfo>,
     pub outputs: Vec<TensorInfo>,
     /// In the order of `inputs` and `outputs`.
@@ -38,10 +51,8 @@ pub(crate) struct Interface {
     pub output_ids: Vec<TensorId>,
     /// For each input of a TensorFlow Lite file, its shape without the placeholders.
     pub open_shapes: Vec<Option<Vec<Option<usize>>>>,
-    pub signatures: Vec<Signature>,
-    pub operators: BTreeMap<String, usize>,
-    pub unsupported: Vec<String>,
-    pub file_bytes: usize,
+    /// The names that it gives to tensors, by role.
+    pub names: [HashMap<String, TensorId>; 2],
 }
 
 /// A parsed model file.
@@ -52,19 +63,19 @@ pub(crate) trait Source: Send + Sync {
     fn file(&self) -> Option<&[u8]>;
 
     /// Runs on every feed and fetch, so it must not allocate when it finds a name again.
-    fn find(&self, name: &str, role: Role) -> Result<TensorId>;
+    fn find(&self, entry: &EntryPoint, name: &str, role: Role) -> Result<TensorId>;
 
     fn describe(&self, id: TensorId) -> TensorInfo;
 
     fn dtype(&self, id: TensorId) -> Option<DType>;
 
     /// The graph that computes `fetches` from `feeds`. A node that cannot be imported is left in it as `Refused`.
-    fn import(&self, job: &Job, feeds: &[TensorId], fetches: &[TensorId]) -> Result<Imported>;
+    fn import(&self, job: &Job, entry: &EntryPoint, feeds: &[TensorId], fetches: &[TensorId]) -> Result<Imported>;
 }
 
 pub(crate) struct Imported {
     pub graph: Graph,
-    /// The value of each variable at the start of a session. Handles are the same in every graph of a model.
+    /// The first value of each variable that the graph uses. Handles are the same in every graph of a model.
     pub variables: Vec<Option<Tensor>>,
 }
 

@@ -21,7 +21,7 @@ use std::ops::Range;
 pub use features::AudioFeatures;
 
 use crate::error::{Error, Result, contain, ensure, error};
-use crate::import::{Interface, Role};
+use crate::import::{EntryPoint, Role};
 use crate::info::TensorInfo;
 use crate::session::Session;
 use crate::tensor::{DType, Tensor};
@@ -215,33 +215,28 @@ impl Stream {
     }
 }
 
-fn describe(session: &Session, name: &str, role: Role) -> Result<TensorInfo> {
-    let source = &session.model().source;
-    Ok(source.describe(source.find(name, role)?))
-}
-
 /// The model's inputs or outputs, without those that are fed back.
 fn not_fed_back<'a>(session: &'a Session, options: &StreamOptions, role: Role) -> Result<Vec<&'a TensorInfo>> {
-    let (source, is_feed) = (&session.model().source, role == Role::Feed);
+    let (entry, is_feed) = (session.entry(), role == Role::Feed);
     let names = options.feedback.iter().map(|(output, input)| if is_feed { input } else { output });
-    let fed_back = names.map(|name| source.find(name, role)).collect::<Result<HashSet<_>>>()?;
-    let Interface { inputs, input_ids, outputs, output_ids, .. } = source.interface();
+    let fed_back = names.map(|name| entry.find(name, role)).collect::<Result<HashSet<_>>>()?;
+    let EntryPoint { inputs, input_ids, outputs, output_ids, .. } = entry.point;
     let tensors = if is_feed { inputs.iter().zip(input_ids) } else { outputs.iter().zip(output_ids) };
     Ok(tensors.filter(|(_, id)| !fed_back.contains(id)).map(|(info, _)| info).collect())
 }
 
 fn choose_input(session: &Session, options: &StreamOptions) -> Result<TensorInfo> {
     if let Some(name) = &options.input {
-        return describe(session, name, Role::Feed);
+        return session.entry().describe(name, Role::Feed);
     }
-    let (model, mut candidates) = (session.model(), not_fed_back(session, options, Role::Feed)?);
+    let mut candidates = not_fed_back(session, options, Role::Feed)?;
     if candidates.len() > 1 {
         candidates.retain(|input| session.input(&input.name).is_none());
     }
     match candidates[..] {
         [input] => Ok(input.clone()),
         _ => {
-            let names: Vec<&str> = model.inputs().iter().map(|input| input.name.as_str()).collect();
+            let names: Vec<&str> = session.entry().inputs().iter().map(|input| input.name.as_str()).collect();
             Err(error!(
                 InvalidArgument,
                 "name the input that takes the signal, and feed the others: the model has {names:?}"
@@ -252,7 +247,7 @@ fn choose_input(session: &Session, options: &StreamOptions) -> Result<TensorInfo
 
 fn choose_outputs(session: &Session, options: &StreamOptions) -> Result<Vec<TensorInfo>> {
     if !options.outputs.is_empty() {
-        return options.outputs.iter().map(|name| describe(session, name, Role::Fetch)).collect();
+        return options.outputs.iter().map(|name| session.entry().describe(name, Role::Fetch)).collect();
     }
     let outputs = not_fed_back(session, options, Role::Fetch)?;
     let count = outputs.len();

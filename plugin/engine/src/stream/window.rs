@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
+use super::Runner;
 use super::form::{Input, decode, encode};
 use super::frames::Frames;
-use super::{Runner, describe};
 use crate::error::{Result, ensure, error};
 use crate::import::Role;
 use crate::info::TensorInfo;
@@ -103,7 +103,7 @@ impl Runner for Window {
 impl Feedback {
     /// The state starts as whatever the session has been fed, or else as zeros.
     fn new(session: &Session, from: &str, to: &str) -> Result<Self> {
-        let (from, to) = (describe(session, from, Role::Fetch)?, describe(session, to, Role::Feed)?);
+        let (from, to) = (session.entry().describe(from, Role::Fetch)?, session.entry().describe(to, Role::Feed)?);
         let initial = match (session.input(&to.name), &to.shape) {
             (Some(fed), _) => fed.clone(),
             (None, Some(shape)) => {

@@ -115,7 +115,7 @@ impl<'a, T: Element> Block<'a, T> {
         }
         check_length("input", input.len(), &[batch, first.geometry.input[0], first.input_row()])?;
         check_length("output", output.len(), &[batch, height, last.output_row()])?;
-        let (cpu, deadline, share) = (context.cpu(), context.deadline, height.div_ceil(context.threads()));
+        let (cpu, deadline, share) = (context.cpu(), &context.deadline.clone(), height.div_ceil(context.threads()));
         for (image, output) in output.chunks_exact_mut(height * last.output_row()).enumerate() {
             context.for_chunks_with_scratch(
                 output,

@@ -81,6 +81,7 @@ impl<'a> Options<'a> {
             format: known_format.flatten(),
             tags: if tags.is_empty() { vec!["serve"] } else { tags },
             session: SessionOptions {
+                signature: None,
                 threads: (threads != 0).then_some(threads as usize),
                 keep: keep.into_iter().map(str::to_owned).collect(),
                 profile: flags & PROFILE_FLAG != 0,

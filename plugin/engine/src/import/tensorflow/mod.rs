@@ -25,7 +25,7 @@ pub(super) use registry::operators;
 pub(crate) use saved_model::open_saved_model;
 use tract_tensorflow::tfpb::tensorflow as proto;
 
-use super::{Imported, Interface, Job, Role, Source, TensorId, unknown_tensor};
+use super::{EntryPoint, Imported, Interface, Job, Role, Source, TensorId, unknown_tensor};
 use crate::budget::Reservation;
 use crate::error::{Result, ensure};
 use crate::info::TensorInfo;
@@ -52,7 +52,7 @@ pub(crate) fn open_graph_def(file: Tensor, arena: &Arena) -> Result<Program> {
     let (graph, memory) = protobuf::decode::<proto::GraphDef>(file.bytes(), &protobuf::GRAPH, "the GraphDef", arena)?;
     ensure!(!graph.node.is_empty(), "the file is invalid as a GraphDef: it has no nodes");
     let mut program = Program::new(graph, memory, arena)?;
-    program.set_interface(describe::placeholders(&program.main), describe::unread(&program.main))?;
+    program.finish_interface()?;
     (program.interface.file_bytes, program.file) = (file.len(), Some(file));
     Ok(program)
 }
@@ -77,15 +77,25 @@ impl Program {
         Ok(Self { main, functions, handles, variables, aliases, declared, interface, file: None, memory })
     }
 
-    fn set_interface(&mut self, inputs: Vec<TensorId>, outputs: Vec<TensorId>) -> Result<()> {
+    fn entry_point(&mut self, input_ids: Vec<TensorId>, output_ids: Vec<TensorId>) -> Result<EntryPoint> {
         const BYTES_PER_TENSOR: usize = size_of::<TensorInfo>() + MOST_AXES * size_of::<Option<usize>>();
-        let names: usize = inputs.iter().chain(&outputs).map(|id| self.main.nodes[id.item].name.len()).sum();
-        self.memory.grow(names + (inputs.len() + outputs.len()) * BYTES_PER_TENSOR)?;
-        let infos = |ids: &[TensorId]| ids.iter().map(|&id| self.describe(id)).collect();
-        (self.interface.inputs, self.interface.outputs) = (infos(&inputs), infos(&outputs));
+        let bytes = |id: &TensorId| self.main.nodes[id.item].name.len() + BYTES_PER_TENSOR;
+        self.memory
+            .grow(input_ids.iter().chain(&output_ids).map(bytes).sum::<usize>() + 2 * size_of::<EntryPoint>())?;
+        let [inputs, outputs] = [&input_ids, &output_ids].map(|ids| ids.iter().map(|&id| self.describe(id)).collect());
+        Ok(EntryPoint { inputs, outputs, input_ids, output_ids, ..EntryPoint::default() })
+    }
+
+    /// Adds the entry point for when no signature is named: the first signature's, or else the whole graph's.
+    fn finish_interface(&mut self) -> Result<()> {
+        let (inputs, outputs) = match self.interface.entry_points.first() {
+            Some(first) => (first.input_ids.clone(), first.output_ids.clone()),
+            None => (describe::placeholders(&self.main), describe::unread(&self.main)),
+        };
         let offered = outputs.iter().chain(self.aliases[Role::Fetch as usize].values());
         self.interface.unsupported = describe::unsupported(self, offered.map(|id| id.item));
-        (self.interface.input_ids, self.interface.output_ids) = (inputs, outputs);
+        let default = self.entry_point(inputs, outputs)?;
+        self.interface.entry_points.insert(0, default);
         Ok(())
     }
 }
@@ -99,12 +109,13 @@ impl Source for Program {
         self.file.as_ref().map(Tensor::bytes)
     }
 
-    fn find(&self, name: &str, role: Role) -> Result<TensorId> {
+    fn find(&self, entry: &EntryPoint, name: &str, role: Role) -> Result<TensorId> {
         // How many outputs other nodes have is known only once they are imported.
         let exists = |id: &TensorId| id.output == 0 || !self.main.nodes[id.item].op.starts_with("Placeholder");
         // A node's name comes before an alias, unless the node is a variable, which a signature often shares one with.
         let (node, aliases) = (self.main.port(name).ok().filter(exists), &self.aliases[role as usize]);
-        let alias = || aliases.get(name).or_else(|| self.aliases.iter().find_map(|aliases| aliases.get(name))).copied();
+        let tables = [&entry.names[role as usize], aliases].into_iter().chain(&self.aliases);
+        let alias = || tables.into_iter().find_map(|aliases| aliases.get(name)).copied();
         let found = node.filter(|id| self.main.nodes[id.item].op != "VarHandleOp").or_else(alias).or(node);
         let known = || self.main.nodes.iter().map(|node| &node.name).chain(aliases.keys()).map(String::as_str);
         found.ok_or_else(|| unknown_tensor(name, "tensor", known()))
@@ -119,9 +130,8 @@ impl Source for Program {
         describe::dtype(node, id.output).or_else(|| node.dtype("dtype").ok().filter(|_| node.op == "Placeholder"))
     }
 
-    fn import(&self, job: &Job, feeds: &[TensorId], fetches: &[TensorId]) -> Result<Imported> {
-        // The plan holds the list of variables, and so does a session: twice, to undo a run that fails.
-        job.charge(3 * size_of_val(&self.variables[..]))?;
+    fn import(&self, job: &Job, _: &EntryPoint, feeds: &[TensorId], fetches: &[TensorId]) -> Result<Imported> {
+        job.count_variables(self.variables.len())?;
         let graph = scope::Importer { program: self, job, checkpoint: None }.main(feeds, fetches, &[])?;
         Ok(Imported { graph, variables: self.variables.clone() })
     }

@@ -9,7 +9,7 @@ use super::{Program, describe, protobuf};
 use crate::engine::Limits;
 use crate::error::{Result, bail, ensure};
 use crate::executor::Context;
-use crate::import::{Job, Role, Source, TensorId};
+use crate::import::{EntryPoint, Job, Role, Source, TensorId};
 use crate::info::{Signature, TensorInfo};
 use crate::plan;
 use crate::tensor::DType;
@@ -77,16 +77,17 @@ impl Program {
     fn read_signatures(&mut self, signatures: &HashMap<String, SignatureDef>) -> Result<()> {
         let mut keys: Vec<&String> = signatures.keys().filter(|key| !key.starts_with("__")).collect();
         keys.sort_unstable_by_key(|&key| (key != DEFAULT_SIGNATURE, key));
-        let mut ends = None;
         for key in keys {
             let (inputs, input_ids) = self.read_aliases(key, &signatures[key].inputs, Role::Feed)?;
             let (outputs, output_ids) = self.read_aliases(key, &signatures[key].outputs, Role::Fetch)?;
+            let names = [(&inputs, &input_ids), (&outputs, &output_ids)].map(|(aliases, ids)| {
+                aliases.iter().map(|(alias, _)| alias.clone()).zip(ids.iter().copied()).collect()
+            });
+            let entry = EntryPoint { names, ..self.entry_point(input_ids, output_ids)? };
             self.interface.signatures.push(Signature { key: key.clone(), inputs, outputs });
-            ends.get_or_insert((input_ids, output_ids));
+            self.interface.entry_points.push(entry);
         }
-        let (inputs, outputs) =
-            ends.unwrap_or_else(|| (describe::placeholders(&self.main), describe::unread(&self.main)));
-        self.set_interface(inputs, outputs)
+        self.finish_interface()
     }
 
     /// A key works alone, and as `signature/key` where signatures share it. Sparse and ragged tensors are left out.
@@ -100,7 +101,7 @@ impl Program {
         for (alias, declared) in tensors.iter().collect::<BTreeMap<_, _>>() {
             let Some(name) = &declared.name else { continue };
             let id = self.main.port(name)?;
-            self.memory.grow(signature.len() + 3 * (alias.len() + name.len()) + 1024)?;
+            self.memory.grow(signature.len() + 4 * (alias.len() + name.len()) + 1024)?;
             let shape = declared.shape.as_ref().and_then(describe::known_lengths);
             let info = TensorInfo { dtype: DType::from_tensorflow(declared.dtype), shape, ..self.describe(id) };
             pairs.push((alias.clone(), info.name.clone()));

@@ -2,7 +2,7 @@
 
 use super::flat::Table;
 use super::operator::{Operator, Wires, required};
-use super::subgraph::Variable;
+use super::variables::Variable;
 use crate::error::{Result, ensure};
 use crate::graph::{Graph, Wire};
 use crate::ops::{AssignVariable, Case, ReadVariable, While};
@@ -55,7 +55,5 @@ pub(super) fn call_once(op: &mut Operator) -> Wires {
 
 pub(super) fn variable_handle(op: &mut Operator) -> Wires {
     let options = required(op.raw.builtin_options_as_var_handle_options())?;
-    let variable =
-        Variable::Resource(options.container().unwrap_or_default(), options.shared_name().unwrap_or_default());
-    Ok(tvec![op.scope.handle(variable, || Ok(None))?])
+    Ok(tvec![op.scope.handle(Variable::resource(options), || Ok(None))?])
 }

@@ -1,13 +1,13 @@
 //! Walks a subgraph's operators in order, and keeps track of the wire that each tensor is on.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use super::operator::Operator;
 use super::spec::{self, Spec};
-use super::{constants, entry, names, position, registry, schema};
+use super::variables::{Variable, Variables};
+use super::{LiteFile, constants, entry, names, position, registry, schema};
 use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::graph::{Builder, Graph, Origin, Wire};
 use crate::import::Job;
@@ -17,28 +17,19 @@ use crate::tensor::{TVec, Tensor};
 /// In a list of tensors, one that is left out.
 pub(super) const OMITTED: i32 = -1;
 
-/// What a piece of state belongs to.
-#[derive(PartialEq, Eq, Hash)]
-pub(super) enum Variable<'a> {
-    /// A subgraph and one of its tensors.
-    Tensor(i32, i32),
-    /// A container and a name.
-    Resource(&'a str, &'a str),
-    /// Whether this subgraph has run.
-    Initialized(i32),
-}
-
 pub(super) struct Importer<'a> {
     pub job: &'a Job<'a>,
     file: &'a Tensor,
     model: schema::Model<'a>,
-    handles: RefCell<HashMap<Variable<'a>, usize>>,
+    handles: &'a Variables,
     variables: RefCell<Vec<Option<Tensor>>>,
 }
 
 impl<'a> Importer<'a> {
-    pub fn new(job: &'a Job<'a>, file: &'a Tensor, model: schema::Model<'a>) -> Self {
-        Self { job, file, model, handles: RefCell::default(), variables: RefCell::default() }
+    pub fn new(job: &'a Job<'a>, source: &'a LiteFile) -> Result<Self> {
+        let (file, model, handles) = (source.file.borrow_owner(), *source.file.borrow_dependent(), &source.variables);
+        job.count_variables(handles.len())?;
+        Ok(Self { job, file, model, handles, variables: vec![None; handles.len()].into() })
     }
 
     pub fn into_variables(self) -> Vec<Option<Tensor>> {
@@ -100,11 +91,10 @@ impl<'a> Scope<'_, 'a> {
         Ok(self.slot(index)?.spec.insert(Rc::new(Spec::of(tensor)?)).clone())
     }
 
-    pub fn handle(&mut self, variable: Variable<'a>, initial: impl FnOnce() -> Result<Option<Tensor>>) -> Result<Wire> {
-        let (mut handles, mut variables) = (self.importer.handles.borrow_mut(), self.importer.variables.borrow_mut());
-        let handle = *handles.entry(variable).or_insert(variables.len());
-        if handle == variables.len() {
-            variables.push(initial()?);
+    pub fn handle(&mut self, variable: Variable, initial: impl FnOnce() -> Result<Option<Tensor>>) -> Result<Wire> {
+        let (handle, mut variables) = (self.importer.handles.handle(&variable)?, self.importer.variables.borrow_mut());
+        if variables[handle].is_none() {
+            variables[handle] = initial()?;
         }
         Ok(self.builder.integer(handle as i64))
     }

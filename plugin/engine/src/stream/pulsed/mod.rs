@@ -51,13 +51,17 @@ impl Pulsed {
         size((pulse as i64).saturating_mul(input.form.width() as i64))?;
 
         let (model, budget) = (session.model().clone(), session.cx.arena.budget().clone());
-        let signal = model.source.find(&input.info.name, Role::Feed)?;
+        let entry = session.entry();
+        let signal = entry.find(&input.info.name, Role::Feed)?;
         let (others, fed): (Vec<TensorId>, Vec<Tensor>) =
-            session.feeds.iter().filter(|(id, _)| *id != signal).cloned().unzip();
-        let fetches =
-            outputs.iter().map(|output| model.source.find(&output.name, Role::Fetch)).collect::<Result<Vec<_>>>()?;
-        let request =
-            Request { feeds: &[&[signal], &others[..]].concat(), fetches: &fetches, changed: &BTreeSet::new() };
+            session.call.feeds.iter().filter(|(id, _)| *id != signal).cloned().unzip();
+        let fetches = outputs.iter().map(|output| entry.find(&output.name, Role::Fetch)).collect::<Result<Vec<_>>>()?;
+        let request = Request {
+            entry: entry.point,
+            feeds: &[&[signal], &others[..]].concat(),
+            fetches: &fetches,
+            changed: &BTreeSet::new(),
+        };
         let plan = budget.build(|account| {
             model.simplified(&session.config, &mut session.config.context(Arena::exact(account), None), &request)
         })?;
