@@ -24,7 +24,7 @@ const SETTINGS: [(&str, &str); 6] = [
 ];
 /// Zeroed bytes at the start of memory, for records, data and results.
 const SCRATCH: usize = 4096;
-const MOST_CALLS: usize = 40;
+const MAX_CALLS: usize = 40;
 const AWKWARD: [u64; 6] = [u64::MAX, u32::MAX as u64, i32::MAX as u64, 1 << 31, 1 << 32, 65536];
 const AWKWARD_FLOATS: [f32; 6] = [f32::NAN, f32::INFINITY, f32::NEG_INFINITY, f32::MAX, f32::MIN_POSITIVE, -1e9];
 
@@ -77,14 +77,14 @@ fn arguments(input: &mut Unstructured, function: &Function, results: &[u64]) -> 
 
 fn play(mut input: Unstructured, vm: &mut Vm) -> Result<()> {
     let (mut memory, mut results) = (GUEST.memory.clone(), vec![0]);
-    for _ in 0..MOST_CALLS {
+    for _ in 0..MAX_CALLS {
         if input.is_empty() {
             break;
         }
         match GUEST.functions.get(usize::from(input.arbitrary::<u8>()?) % (GUEST.functions.len() + 16)) {
             Some(function) => {
                 let arguments = arguments(&mut input, function, &results)?;
-                let returned = function.call(vm, Some(&mut memory), &mut arguments.into_iter());
+                let returned = function.call(vm, Ok(&mut memory), &mut arguments.into_iter());
                 // Functions that return through a pointer are most often given address 0.
                 results.extend([returned, u32::from_le_bytes(*memory.first_chunk().unwrap()).into()]);
             }

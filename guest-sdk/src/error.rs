@@ -2,6 +2,9 @@ use std::cell::Cell;
 use std::path::Path;
 use std::{fmt, io};
 
+use crate::sys;
+use crate::text::Escaped;
+
 /// The result of any operation of this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -70,7 +73,7 @@ pub struct Error {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl ToString) -> Self {
-        Self { kind, message: message.to_string() }
+        Self { kind, message: Escaped(&message.to_string()).to_string() }
     }
 
     /// Says which file the failure is about.
@@ -83,7 +86,7 @@ impl Error {
         self.kind
     }
 
-    /// The cause, for people. Its wording may change between releases.
+    /// The cause, for people. Names in it are [`Escaped`]. Its wording may change between releases.
     pub fn message(&self) -> &str {
         &self.message
     }
@@ -106,7 +109,8 @@ impl std::error::Error for Error {}
 
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
-        let is_missing = error.kind() == io::ErrorKind::NotFound;
+        // WASI's `EPERM` and `ENOTCAPABLE`, for a path that leads out of a granted folder.
+        let is_missing = error.kind() == io::ErrorKind::NotFound || matches!(error.raw_os_error(), Some(63 | 76));
         let hint = if is_missing { "; a guest sees only the folders given to wasmedge with --dir" } else { "" };
         Self::new(ErrorKind::Io, format_args!("{error}{hint}"))
     }
@@ -134,8 +138,9 @@ pub fn last_error() -> Option<Error> {
     LAST_ERROR.take()
 }
 
-/// Keeps a failure for [`last_error`].
+/// Keeps a failure for [`last_error`]. The caller gets no `Result`, so one of the host's goes to its log as well.
 pub(crate) fn remember(error: Error) {
+    sys::log(&error);
     LAST_ERROR.set(Some(error));
 }
 

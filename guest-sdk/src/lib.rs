@@ -37,6 +37,7 @@ pub mod streaming;
 #[allow(unsafe_code)]
 mod sys;
 mod tensor;
+mod text;
 
 pub use element::{DataType, TensorType};
 pub use error::{Error, ErrorKind, Result, last_error};
@@ -48,3 +49,4 @@ pub use session::{
 };
 pub use sys::upstream::*;
 pub use tensor::{Tensor, TensorKey};
+pub use text::Escaped;

@@ -8,6 +8,7 @@ use crate::error::{Result, error};
 use crate::record::Record;
 use crate::session::SessionOptions;
 use crate::sys;
+use crate::text::Escaped;
 
 /// The file format of a model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -157,7 +158,8 @@ impl fmt::Display for TensorInfo {
         let size = |size: &Option<usize>| or_unknown(size.map(|size| size.to_string()));
         let sizes = |shape: &Vec<_>| shape.iter().map(size).collect::<Vec<_>>().join(", ");
         let shape = self.shape.as_ref().map_or_else(|| "...".to_owned(), sizes);
-        write!(f, "{}: {}[{shape}]", self.name, or_unknown(self.data_type.map(|data_type| data_type.to_string())))
+        let data_type = or_unknown(self.data_type.map(|data_type| data_type.to_string()));
+        write!(f, "{}: {data_type}[{shape}]", Escaped(&self.name))
     }
 }
 

@@ -47,6 +47,7 @@ impl From<engine::Error> for Error {
             engine::ErrorKind::WrongSize => Kind::WrongSize,
             engine::ErrorKind::MissingInput => Kind::MissingInput,
             engine::ErrorKind::Run => Kind::Run,
+            engine::ErrorKind::Internal => Kind::Internal,
             engine::ErrorKind::Limit => {
                 return Self::new(Kind::Limit, format_args!("{error}; see the host's WASMEDGE_TRACT_MAX_* settings"));
             }
@@ -76,5 +77,10 @@ mod tests {
     fn a_panic_becomes_an_error_with_its_text() {
         let error = contain::<()>(|| panic!("index {} is too large", std::hint::black_box(7))).unwrap_err();
         assert_eq!((error.kind, &*error.message), (Kind::Internal, "internal error: index 7 is too large"));
+    }
+
+    #[test]
+    fn a_panic_that_the_engine_caught_has_status_14() {
+        assert_eq!(Error::from(engine::Error::new(engine::ErrorKind::Internal, "a slip")).kind as u32, 14);
     }
 }

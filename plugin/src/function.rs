@@ -1,26 +1,11 @@
-//! Host functions as plain Rust functions. A handler's parameter types give its WebAssembly signature:
-//!
-//! ```text
-//! fn size(call: &mut Call, session: u32, name: Span, size: Pointer) -> Result<()>
-//! Function::new("size", Returns::STATUS, size)      // (i32, i32, i32, i32) -> i32
-//! ```
+//! A host function: its arguments become typed parameters, and its handler's outcome becomes the guest's result.
 
-use std::ffi::CStr;
+use wasmedge_tract_abi::{self as abi, Scalar, Type, ValueType};
 
-use crate::error::{self, Kind, Result, error};
+use crate::error::{self, Error, Kind, Result};
 use crate::log::{self, Level};
 use crate::memory::{Array, Memory, Pointer, Reply, Span};
 use crate::vm::Vm;
-
-/// An import module.
-pub struct Module {
-    /// What guests import it by.
-    pub name: &'static CStr,
-    /// What WasmEdge knows it by.
-    pub plugin: &'static CStr,
-    pub description: &'static CStr,
-    pub functions: fn() -> Vec<Function>,
-}
 
 /// What a handler works with. The two fields can be borrowed at the same time.
 pub struct Call<'a> {
@@ -28,34 +13,39 @@ pub struct Call<'a> {
     pub vm: &'a mut Vm,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ValueType {
-    I32,
-    I64,
-    F32,
-}
+/// Gives upstream's number for a failure.
+pub type Errno = fn(Kind) -> u32;
 
-/// What the guest gets back. Whichever it is, a failure is also logged and kept for `tract_last_error`.
+/// [`abi::Returns`], with what it takes to number a failure.
 #[derive(Clone, Copy)]
 pub enum Returns {
+    Status,
+    Errno(Errno),
+    Flag,
+    Handle,
+    Length,
     Nothing,
-    /// The handler's value, or 0 on failure.
-    Value(ValueType),
-    /// An `i32`: 0, or this function's code for the failure.
-    Code(fn(Kind) -> u32),
 }
 
 impl Returns {
-    /// 0 for success and 1 for any failure.
-    pub const FLAG: Self = Self::Code(|_| 1);
-    /// 0 for success, or the failure's [`Kind`].
-    pub const STATUS: Self = Self::Code(|kind| kind as u32);
-
     pub fn value_type(self) -> Option<ValueType> {
+        let returns = match self {
+            Self::Status => abi::Returns::Status,
+            Self::Errno(_) => abi::Returns::Errno,
+            Self::Flag => abi::Returns::Flag,
+            Self::Handle => abi::Returns::Handle,
+            Self::Length => abi::Returns::Length,
+            Self::Nothing => abi::Returns::Nothing,
+        };
+        returns.scalar().map(Scalar::value_type)
+    }
+
+    fn on_failure(self, kind: Kind) -> u32 {
         match self {
-            Self::Nothing => None,
-            Self::Value(value_type) => Some(value_type),
-            Self::Code(_) => Some(ValueType::I32),
+            Self::Status => kind as u32,
+            Self::Errno(errno) => errno(kind),
+            Self::Flag => 1,
+            Self::Handle | Self::Length | Self::Nothing => 0,
         }
     }
 }
@@ -63,89 +53,102 @@ impl Returns {
 /// The bits of a call's arguments, in order.
 pub type Arguments<'a> = dyn Iterator<Item = u64> + 'a;
 
-type Body = dyn Fn(&mut Call, &mut Arguments) -> Result<u64> + Send + Sync;
+type Body = fn(&mut Call, &mut Arguments) -> Result<u64>;
 
 pub struct Function {
-    pub name: String,
+    pub name: &'static str,
     pub parameters: Vec<ValueType>,
     pub returns: Returns,
-    body: Box<Body>,
+    body: Body,
 }
 
 impl Function {
-    pub fn new<P, H: Handler<P>>(name: impl Into<String>, returns: Returns, handler: H) -> Self {
-        let body = Box::new(move |call: &mut Call, arguments: &mut Arguments| handler.handle(call, arguments));
-        Self { name: name.into(), parameters: H::parameters(), returns, body }
+    pub fn new(name: &'static str, parameters: &[Type], returns: Returns, body: Body) -> Self {
+        let scalars = parameters.iter().flat_map(|parameter| parameter.scalars());
+        Self { name, parameters: scalars.map(|(_, scalar)| scalar.value_type()).collect(), returns, body }
     }
 
     /// Runs the handler, and returns the bits of the guest's result. Never panics.
-    pub fn call(&self, vm: &mut Vm, memory: Option<&mut [u8]>, arguments: &mut Arguments) -> u64 {
-        let outcome = error::contain(|| {
-            let memory = Memory::new(memory.ok_or_else(|| error!(BadPointer, "the guest has no memory"))?);
-            (self.body)(&mut Call { memory, vm }, arguments)
-        });
-        outcome.unwrap_or_else(|mut error| {
-            error.message = log::one_line(&error.message);
-            log::at(Level::Error, format_args!("{}: {error}", self.name));
-            let code = if let Returns::Code(code) = self.returns { code(error.kind) } else { 0 };
-            vm.last_error = Some(error);
-            code.into()
+    pub fn call(&self, vm: &mut Vm, memory: Result<&mut [u8]>, arguments: &mut Arguments) -> u64 {
+        // Upstream's guests have only the log to learn the cause from, as has any whose memory cannot take a reply.
+        let can_ask = matches!(self.returns, Returns::Status) && memory.is_ok();
+        let outcome = error::contain(|| (self.body)(&mut Call { memory: Memory::new(memory?), vm }, arguments));
+        outcome.unwrap_or_else(|Error { kind, message }| {
+            let error = Error { kind, message: log::one_line(&message) };
+            let failure = vm.last_failure.insert(Failure { error, function: self.name, is_logged: false });
+            failure.log(if can_ask { Level::Info } else { Level::Error });
+            self.returns.on_failure(kind).into()
         })
+    }
+}
+
+/// A call that failed.
+pub struct Failure {
+    pub error: Error,
+    function: &'static str,
+    is_logged: bool,
+}
+
+impl Failure {
+    /// Writes its line, once at most.
+    pub fn log(&mut self, level: Level) {
+        if !self.is_logged && level.is_enabled() {
+            log::always(format_args!("{}: {}", self.function, self.error));
+            self.is_logged = true;
+        }
     }
 }
 
 /// A Rust type that stands for one or more WebAssembly parameters.
 pub trait Parameter {
-    const TYPES: &[ValueType];
     fn read(arguments: &mut Arguments) -> Self;
 }
 
 impl Parameter for u64 {
-    const TYPES: &[ValueType] = &[ValueType::I64];
     fn read(arguments: &mut Arguments) -> Self {
         arguments.next().unwrap_or_default()
     }
 }
 
 impl Parameter for u32 {
-    const TYPES: &[ValueType] = &[ValueType::I32];
     fn read(arguments: &mut Arguments) -> Self {
         u64::read(arguments) as u32
     }
 }
 
 impl Parameter for f32 {
-    const TYPES: &[ValueType] = &[ValueType::F32];
     fn read(arguments: &mut Arguments) -> Self {
         Self::from_bits(u32::read(arguments))
     }
 }
 
 impl Parameter for Pointer {
-    const TYPES: &[ValueType] = &[ValueType::I32];
     fn read(arguments: &mut Arguments) -> Self {
         Self(u32::read(arguments))
     }
 }
 
 impl Parameter for Span {
-    const TYPES: &[ValueType] = &[ValueType::I32; 2];
     fn read(arguments: &mut Arguments) -> Self {
         Self { start: u32::read(arguments), len: u32::read(arguments) }
     }
 }
 
 impl<const WORDS: usize> Parameter for Array<WORDS> {
-    const TYPES: &[ValueType] = &[ValueType::I32; 2];
     fn read(arguments: &mut Arguments) -> Self {
         Self { start: u32::read(arguments), count: u32::read(arguments) }
     }
 }
 
 impl Parameter for Reply {
-    const TYPES: &[ValueType] = &[ValueType::I32; 3];
     fn read(arguments: &mut Arguments) -> Self {
         Self { buffer: Span::read(arguments), size: Pointer::read(arguments) }
+    }
+}
+
+impl<A: Parameter, B: Parameter> Parameter for (A, B) {
+    fn read(arguments: &mut Arguments) -> Self {
+        (A::read(arguments), B::read(arguments))
     }
 }
 
@@ -165,30 +168,3 @@ impl Output for u64 {
         self
     }
 }
-
-/// A function of a [`Call`] and the parameters `P`.
-pub trait Handler<P>: Send + Sync + 'static {
-    fn parameters() -> Vec<ValueType>;
-    fn handle(&self, call: &mut Call, arguments: &mut Arguments) -> Result<u64>;
-}
-
-/// Implements [`Handler`] for functions of these parameters, and of every shorter list of them.
-macro_rules! handlers {
-    () => {};
-    ($first:ident $($rest:ident)*) => {
-        impl<H, O: Output, $first: Parameter, $($rest: Parameter),*> Handler<($first, $($rest),*)> for H
-        where
-            H: Fn(&mut Call, $first, $($rest),*) -> Result<O> + Send + Sync + 'static,
-        {
-            fn parameters() -> Vec<ValueType> {
-                [$first::TYPES, $($rest::TYPES),*].concat()
-            }
-
-            fn handle(&self, call: &mut Call, arguments: &mut Arguments) -> Result<u64> {
-                self(call, $first::read(arguments), $($rest::read(arguments)),*).map(Output::bits)
-            }
-        }
-        handlers!($($rest)*);
-    };
-}
-handlers!(P1 P2 P3 P4 P5 P6 P7 P8);

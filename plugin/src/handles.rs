@@ -19,9 +19,9 @@ impl<T> Handles<T> {
 
     /// Fails if the table is full, so that a caller can learn that before doing costly work.
     pub fn check_room(&self) -> Result<()> {
-        let (noun, most) = (self.noun, crate::settings::settings().max_sessions);
-        if self.entries.len() >= most {
-            return Err(error!(Limit, "this VM has {most} {noun}s open, the limit of WASMEDGE_TRACT_MAX_SESSIONS"));
+        let (noun, max) = (self.noun, crate::settings::settings().max_sessions);
+        if self.entries.len() >= max {
+            return Err(error!(Limit, "this VM has {max} {noun}s open, the limit of WASMEDGE_TRACT_MAX_SESSIONS"));
         }
         if self.next == u32::MAX {
             return Err(error!(Limit, "this VM has used up its {noun} handles"));

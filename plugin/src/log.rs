@@ -7,13 +7,20 @@ use std::str::FromStr;
 use crate::settings::settings;
 
 /// Guests choose the names that messages quote, and may make them as long as their memory.
-const LONGEST_LINE: usize = 4096;
+const MAX_LINE_BYTES: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
     Off,
     Error,
     Info,
+}
+
+impl Level {
+    /// Whether `WASMEDGE_TRACT_LOG` asks for it.
+    pub fn is_enabled(self) -> bool {
+        self <= settings().log
+    }
 }
 
 impl FromStr for Level {
@@ -29,9 +36,8 @@ impl FromStr for Level {
     }
 }
 
-/// Writes a line if `WASMEDGE_TRACT_LOG` asks for this level.
 pub fn at(level: Level, message: impl Display) {
-    if level <= settings().log {
+    if level.is_enabled() {
         always(message);
     }
 }
@@ -45,12 +51,12 @@ pub fn always(message: impl Display) {
 /// Escapes whatever could end the line, drive a terminal or reorder the text, and cuts the middle out of a long one.
 pub fn one_line(text: &str) -> String {
     let mut line = String::new();
-    if text.len() <= LONGEST_LINE {
+    if text.len() <= MAX_LINE_BYTES {
         escape(text, &mut line);
     } else {
-        escape(&text[..text.floor_char_boundary(LONGEST_LINE / 2)], &mut line);
+        escape(&text[..text.floor_char_boundary(MAX_LINE_BYTES / 2)], &mut line);
         line.push_str(" [...] ");
-        escape(&text[text.ceil_char_boundary(text.len() - LONGEST_LINE / 4)..], &mut line);
+        escape(&text[text.ceil_char_boundary(text.len() - MAX_LINE_BYTES / 4)..], &mut line);
     }
     line
 }
@@ -83,6 +89,6 @@ mod tests {
     #[test]
     fn a_long_line_keeps_both_ends() {
         let line = one_line(&format!("start {} end", "é".repeat(1 << 20)));
-        assert!(line.len() < LONGEST_LINE && line.starts_with("start é") && line.ends_with("é end"), "{line}");
+        assert!(line.len() < MAX_LINE_BYTES && line.starts_with("start é") && line.ends_with("é end"), "{line}");
     }
 }

@@ -5,8 +5,8 @@ use std::ops::Range;
 use crate::error::{Error, Kind, Result, error};
 
 /// Converters join the names of fused operators, so real ones reach a few kilobytes.
-const LONGEST_NAME: usize = 16 << 10;
-const MOST_NAMES: usize = 1024;
+const MAX_NAME_BYTES: usize = 16 << 10;
+const MAX_NAMES: usize = 1024;
 
 /// Two parameters: the address of some bytes, and how many there are.
 #[derive(Clone, Copy, Debug)]
@@ -66,16 +66,16 @@ impl<'a> Memory<'a> {
     /// A text of bounded length, which is therefore cheap to copy, compare and quote.
     pub fn name(&self, span: Span) -> Result<&str> {
         match self.bytes(span)?.len() {
-            ..=LONGEST_NAME => self.text(span),
-            len => Err(error!(InvalidArgument, "a name has {len} bytes, and may have at most {LONGEST_NAME}")),
+            ..=MAX_NAME_BYTES => self.text(span),
+            len => Err(error!(InvalidArgument, "a name has {len} bytes, and may have at most {MAX_NAME_BYTES}")),
         }
     }
 
     /// A list of names, each given as an address and a length.
     pub fn names(&self, array: Array<2>) -> Result<Vec<&str>> {
         let spans = self.records(array)?;
-        if spans.len() > MOST_NAMES {
-            return Err(error!(InvalidArgument, "a list has {} names, and may have at most {MOST_NAMES}", spans.len()));
+        if spans.len() > MAX_NAMES {
+            return Err(error!(InvalidArgument, "a list has {} names, and may have at most {MAX_NAMES}", spans.len()));
         }
         spans.map(|[start, len]| self.name(Span { start, len })).collect()
     }

@@ -14,9 +14,9 @@ use wasmedge_tract_engine::{Config, Cpu, Limits};
 use crate::log::{self, Level};
 
 const PREFIX: &str = "WASMEDGE_TRACT_";
-const MOST_THREADS: usize = 256;
+const MAX_THREADS: usize = 256;
 /// Nesting costs stack, and running out of that cannot be caught.
-const DEEPEST_NESTING: usize = 128;
+const MAX_NESTING: usize = 128;
 
 pub struct Settings {
     pub engine: Config,
@@ -47,10 +47,10 @@ impl Settings {
         let limits = Limits {
             model_bytes: variables.take("MAX_MODEL_BYTES", size).unwrap_or(limits.model_bytes),
             graph_nodes: variables.take("MAX_GRAPH_NODES", count).unwrap_or(limits.graph_nodes),
-            nesting: variables.take("MAX_NESTING", up_to(DEEPEST_NESTING)).unwrap_or(limits.nesting),
+            nesting: variables.take("MAX_NESTING", up_to(MAX_NESTING)).unwrap_or(limits.nesting),
             run_time: variables.take("MAX_RUN_SECONDS", seconds).unwrap_or(limits.run_time),
         };
-        let threads = variables.take("THREADS", up_to(MOST_THREADS)).unwrap_or_else(Config::default_threads);
+        let threads = variables.take("THREADS", up_to(MAX_THREADS)).unwrap_or_else(Config::default_threads);
         let settings = Self {
             engine: Config { threads, cpu: variables.take("CPU", Cpu::named).unwrap_or_else(Cpu::detect), limits },
             profile: variables.take("PROFILE", switch).unwrap_or(false),
@@ -105,8 +105,8 @@ fn count<T: FromStr + PartialOrd + Default>(text: &str) -> Result<T, &'static st
     text.parse().ok().filter(|count| *count > T::default()).ok_or("expected a whole number above 0")
 }
 
-fn up_to(most: usize) -> impl Fn(&str) -> Result<usize, String> {
-    move |text| count(text).ok().filter(|&count| count <= most).ok_or_else(|| format!("expected 1 to {most}"))
+fn up_to(max: usize) -> impl Fn(&str) -> Result<usize, String> {
+    move |text| count(text).ok().filter(|&count| count <= max).ok_or_else(|| format!("expected 1 to {max}"))
 }
 
 fn size(text: &str) -> Result<usize, &'static str> {

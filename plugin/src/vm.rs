@@ -5,12 +5,13 @@
 //! embedder may create instances for several in any order, and an executor's address may be reused.
 
 use std::cell::RefCell;
-use std::ffi::CStr;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
+use wasmedge_tract_abi::Module;
 use wasmedge_tract_engine::{Budget, Session, Stream};
 
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::function::Failure;
 use crate::handles::Handles;
 use crate::model::wasi_nn::Graph;
 use crate::model::{GuestSession, Upload};
@@ -24,7 +25,7 @@ pub struct Vm {
     pub uploads: Handles<Upload>,
     pub background_runs: Arc<()>,
     pub graphs: Handles<Graph>,
-    pub last_error: Option<Error>,
+    pub last_failure: Option<Failure>,
 }
 
 impl Default for Vm {
@@ -36,7 +37,7 @@ impl Default for Vm {
             uploads: Handles::new("upload"),
             background_runs: Arc::default(),
             graphs: Handles::new("graph"),
-            last_error: None,
+            last_failure: None,
         }
     }
 }
@@ -51,7 +52,7 @@ impl Vm {
 /// Module instances that were created together.
 #[derive(Default)]
 struct Batch {
-    modules: Vec<&'static CStr>,
+    modules: Vec<Module>,
     by_executor: Vec<(usize, Weak<Mutex<Vm>>)>,
 }
 
@@ -63,7 +64,7 @@ pub struct Membership {
 
 impl Membership {
     /// Joins this thread's latest batch, unless that has such a module already or has been put to use.
-    pub fn new(module: &'static CStr) -> Self {
+    pub fn new(module: Module) -> Self {
         thread_local!(static LATEST: RefCell<Weak<Mutex<Batch>>> = RefCell::default());
         let is_open = |batch: &Arc<Mutex<Batch>>| {
             let batch = lock(batch);
@@ -93,6 +94,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 #[cfg(test)]
 mod tests {
+    use Module::{Image, Lite, TensorFlow};
+
     use super::*;
 
     fn state(member: &Membership, executor: usize) -> *const Vm {
@@ -101,33 +104,33 @@ mod tests {
 
     #[test]
     fn the_modules_of_one_vm_share_its_state() {
-        let [a, b, c] = [c"a", c"b", c"c"].map(Membership::new);
+        let [a, b, c] = [TensorFlow, Lite, Image].map(Membership::new);
         assert_eq!([state(&c, 1), state(&b, 1)], [state(&a, 1); 2]);
     }
 
     #[test]
     fn vms_whose_executors_had_one_address_stay_apart() {
-        let [a1, b1, a2, b2] = [c"a", c"b", c"a", c"b"].map(Membership::new);
+        let [a1, b1, a2, b2] = [TensorFlow, Lite, TensorFlow, Lite].map(Membership::new);
         assert_ne!(state(&a1, 1), state(&b2, 1));
         assert_eq!([state(&b1, 1), state(&a2, 1)], [state(&a1, 1), state(&b2, 1)]);
     }
 
     #[test]
     fn instances_made_together_for_two_vms_stay_apart() {
-        let [a, b] = [c"a", c"b"].map(Membership::new);
+        let [a, b] = [TensorFlow, Lite].map(Membership::new);
         assert_ne!(state(&a, 1), state(&b, 2));
     }
 
     #[test]
     fn a_vm_in_use_takes_no_further_modules() {
-        let a = Membership::new(c"a");
+        let a = Membership::new(TensorFlow);
         let first = state(&a, 1);
-        assert_ne!(state(&Membership::new(c"b"), 1), first);
+        assert_ne!(state(&Membership::new(Lite), 1), first);
     }
 
     #[test]
     fn the_state_dies_with_the_last_instance() {
-        let [a, b] = [c"a", c"b"].map(Membership::new);
+        let [a, b] = [TensorFlow, Lite].map(Membership::new);
         assert_eq!(state(&a, 1), state(&b, 1));
         let vm = Arc::downgrade(a.vm.get().unwrap());
         drop(a);

@@ -17,8 +17,8 @@ static RELEASES: LazyLock<Vec<WasmEdge>> = LazyLock::new(|| {
 });
 
 /// What a host may map for writing. Its address space is no measure: WasmEdge reserves 8 GiB or more for each guest.
-const MOST_KIB: u32 = 2 << 20;
-const MOST_SECONDS: u32 = 300;
+const MAX_KIB: u32 = 2 << 20;
+const MAX_SECONDS: u32 = 300;
 
 /// One WasmEdge release, and a scratch folder that is the working directory of both host and guest.
 /// The guest also sees `tests/models` as `/models`.
@@ -52,7 +52,7 @@ pub fn model(name: &str) -> Vec<u8> {
 /// the instruction set. It exits with 124 when its time is up.
 pub fn capped(host: &Command) -> Command {
     let mut shell = Command::new("sh");
-    shell.arg("-ec").arg(format!(r#"ulimit -d {MOST_KIB}; exec timeout --foreground {MOST_SECONDS} "$0" "$@""#));
+    shell.arg("-ec").arg(format!(r#"ulimit -d {MAX_KIB}; exec timeout --foreground {MAX_SECONDS} "$0" "$@""#));
     shell.arg(host.get_program()).args(host.get_args());
     for (name, _) in env::vars().filter(|(name, _)| name.starts_with("WASMEDGE_TRACT_") && !name.ends_with("_CPU")) {
         shell.env_remove(name);

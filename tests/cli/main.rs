@@ -8,6 +8,7 @@ mod host;
 mod installation;
 mod installer;
 mod load;
+mod names;
 mod packages;
 mod raw;
 mod script;

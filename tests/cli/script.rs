@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use crate::host::Host;
+use crate::host::{Host, Outcome};
 
 pub const TF: &str = "wasmedge_tensorflow";
 pub const LITE: &str = "wasmedge_tensorflowlite";
@@ -88,9 +88,15 @@ impl Script {
         Value::At32(handle)
     }
 
+    /// Runs with every failure in the log.
     pub fn run(&self, host: &Host) -> Dump {
+        self.run_logging(host, "info")
+    }
+
+    /// `level` is the value of `WASMEDGE_TRACT_LOG`, which is the default if empty.
+    pub fn run_logging(&self, host: &Host, level: &str) -> Dump {
         let data = self.data.iter().fold(String::new(), |text, byte| text + &format!("\\{byte:02x}"));
-        let outcome = host.run_text(&format!(
+        let text = format!(
             r#"(module {imports}
                  (import "wasi_snapshot_preview1" "fd_write" (func $write (param i32 i32 i32 i32) (result i32)))
                  (memory (export "memory") {pages}) (data (i32.const {DATA_START}) "{data}")
@@ -100,7 +106,9 @@ impl Script {
             imports = self.imports.values().cloned().collect::<String>(),
             pages = MEMORY >> 16,
             code = self.code,
-        ));
+        );
+        host.write("guest.wasm", wat::parse_str(text).unwrap());
+        let outcome = Outcome::of(host.command().env("WASMEDGE_TRACT_LOG", level).arg("guest.wasm"));
         let complete = (outcome.status, outcome.stdout.len()) == (Some(0), MEMORY as usize);
         assert!(
             complete,
@@ -109,7 +117,7 @@ impl Script {
             String::from_utf8_lossy(&outcome.stdout),
             outcome.stderr
         );
-        // The engine reports a panic that it caught as a failed run, which only its text tells from any other.
+        // Upstream's codes do not tell a panic from any other failure.
         assert!(!outcome.stderr.contains("internal error"), "{}", outcome.stderr);
         Dump { memory: outcome.stdout, log: outcome.stderr }
     }

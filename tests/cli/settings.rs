@@ -2,6 +2,9 @@
 
 use std::time::Instant;
 
+use xtask::guest;
+use xtask::process::run as run_command;
+
 use crate::host::{Host, hosts, model, models};
 use crate::script::Value::{self, I32};
 use crate::script::{Dump, LITE, Script, TF, words};
@@ -38,14 +41,41 @@ fn assert_logged(dump: &Dump, mention: &str) {
 }
 
 #[test]
-fn success_is_silent_and_a_failure_is_one_line() {
+fn an_error_that_the_guest_reports_is_not_logged_as_well() {
     for host in hosts() {
         assert_eq!(host.example(CLASSIFY).stderr, "");
         let stderr = host.example("inspect /models/flag.png").stderr;
-        assert_eq!(stderr.lines().filter(|line| line.starts_with("wasmedge-tract: ")).count(), 1, "{stderr}");
+        assert!(stderr.starts_with("Error: ") && stderr.lines().count() == 1, "{stderr}");
     }
-    for host in hosts_with("LOG", "off") {
-        assert!(host.example("inspect /models/flag.png").stderr.starts_with("Error: "));
+}
+
+#[test]
+fn each_level_logs_its_failures_once() {
+    let (mut script, stale) = (Script::default(), [I32(7)]);
+    script.call(TF, "tract_upload_delete", &stale);
+    script.call(LITE, "run_session", &stale);
+    script.call(TF, "tract_log_last_error", &[]);
+    script.call(TF, "tract_stream_delete", &stale);
+    script.call(TF, "tract_log_last_error", &[]);
+    script.call(TF, "tract_log_last_error", &[]);
+    let all = ["tract_upload_delete", "run_session", "tract_stream_delete"];
+    for host in hosts() {
+        for (level, expected) in [("info", &all[..]), ("", &all[1..]), ("off", &[])] {
+            let log = script.run_logging(&host, level).log;
+            assert_eq!(Vec::from_iter(log.lines().filter_map(|line| line.split(": ").nth(1))), expected, "{log}");
+        }
+    }
+}
+
+#[test]
+fn the_chaining_calls_return_no_error_and_so_keep_their_log() {
+    run_command(guest::cargo("build").unwrap().args(["--package", "guest-tests", "--bin", "chain"])).unwrap();
+    let chain = |host: &Host| host.run(&guest::artifacts().join("chain.wasm"), "").stderr;
+    for host in hosts() {
+        let log = chain(&host);
+        let functions = Vec::from_iter(log.lines().filter_map(|line| line.split(": ").nth(1)));
+        assert_eq!(functions, ["tract_session_create", "tract_feed"], "{log}");
+        assert_eq!(chain(&host.with("WASMEDGE_TRACT_LOG", "off")), "");
     }
 }
 
@@ -55,7 +85,8 @@ fn a_name_cannot_forge_a_line_or_drive_the_terminal() {
     graph(&mut script, "x\nwasmedge-tract: forged\x1b[2J\u{9b}", (1, &[], &[0]), "y");
     for host in hosts() {
         let log = script.run(&host).log;
-        assert!(log.contains("forged") && !log.trim_end().contains(char::is_control), "{log:?}");
+        let [_session, line] = Vec::from_iter(log.lines())[..] else { panic!("{log:?}") };
+        assert!(line.contains("forged") && !line.contains(char::is_control), "{log:?}");
     }
 }
 
@@ -72,11 +103,10 @@ fn a_malformed_setting_is_named_and_the_default_serves() {
 fn the_threads_and_the_instruction_set_can_be_chosen() {
     for host in hosts_with("LOG", "info") {
         let outcome = host.with("WASMEDGE_TRACT_THREADS", "3").with("WASMEDGE_TRACT_CPU", "portable").example(CLASSIFY);
-        assert!(
-            outcome.text().starts_with("green") && outcome.stderr.contains("portable with up to 3 threads"),
-            "{}",
-            outcome.stderr
-        );
+        let (start, end) =
+            ("wasmedge-tract: session 0: a TensorFlow Lite model of ", "portable with up to 3 threads\n");
+        assert!(outcome.text().starts_with("green"));
+        assert!(outcome.stderr.starts_with(start) && outcome.stderr.ends_with(end), "{}", outcome.stderr);
     }
 }
 
@@ -172,13 +202,16 @@ fn background_runs_are_counted_while_they_last() {
 }
 
 #[test]
-fn the_end_of_a_vm_stops_its_background_run() {
+fn deleting_a_session_and_ending_a_vm_stop_their_background_runs() {
     let mut script = Script::default();
-    let session = endless_loop(&mut script);
-    let result = script.call(TF, "tract_start", &[session, I32(0), I32(0)]);
+    let sessions = [(); 3].map(|()| endless_loop(&mut script));
+    let [first, second, third] = sessions.map(|session| script.call(TF, "tract_start", &[session, I32(0), I32(0)]));
+    let ours = script.call(TF, "tract_session_delete", &sessions[..1]);
+    let upstreams = script.call(TF, "delete_session", &sessions[1..2]);
     for host in hosts_with("MAX_RUN_SECONDS", "120") {
         let started = Instant::now();
-        assert_eq!(script.run(&host).word(result), 0);
+        let dump = script.run(&host);
+        assert_eq!([first, second, third, ours, upstreams].map(|result| dump.word(result)), [0; 5]);
         assert!(started.elapsed().as_secs() < 100, "the run went on to the deadline");
     }
 }

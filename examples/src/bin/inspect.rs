@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use wasmedge_tract_guest::{Format, ModelInfo, Quantization, TensorInfo};
+use wasmedge_tract_guest::{Escaped, Format, ModelInfo, Quantization, TensorInfo};
 
 /// Prints a model's inputs, outputs and operators, and whether it runs on this host.
 #[derive(argh::FromArgs)]
@@ -20,7 +20,7 @@ fn main() -> Result<()> {
     let args: Args = argh::from_env();
     let model = ModelInfo::open(&args.model)?;
     if args.json {
-        println!("{:#}", to_json(&model));
+        println!("{}", printable(&to_json(&model)));
     } else {
         print(&model);
     }
@@ -34,7 +34,7 @@ fn print(model: &ModelInfo) {
     for signature in &model.signatures {
         let inputs = signature.inputs.iter().map(|(alias, name)| format!("input {alias} = {name}"));
         let outputs = signature.outputs.iter().map(|(alias, name)| format!("output {alias} = {name}"));
-        section(&format!("Signature {}", signature.key.escape_debug()), inputs.chain(outputs));
+        section(&format!("Signature {}", signature.key), inputs.chain(outputs));
     }
     section("Operators", model.operators.iter().map(|(name, count)| format!("{count:4} {name}")));
     let obstacles = model.unsupported.iter().cloned();
@@ -46,9 +46,9 @@ fn print(model: &ModelInfo) {
 }
 
 fn section(title: &str, lines: impl Iterator<Item = String>) {
-    println!("{title}:");
     // Names come from the file, and must not drive the terminal.
-    lines.for_each(|line| println!("  {}", line.replace(char::is_control, "?")));
+    println!("{}:", Escaped(title));
+    lines.for_each(|line| println!("  {}", Escaped(&line)));
 }
 
 fn describe(tensor: &TensorInfo) -> String {
@@ -57,6 +57,13 @@ fn describe(tensor: &TensorInfo) -> String {
         Some(([scale], [zero_point], _)) => format!("{tensor}, scale {scale}, zero point {zero_point}"),
         Some((scales, _, axis)) => format!("{tensor}, {} scales along axis {axis}", scales.len()),
     }
+}
+
+/// JSON escapes only ASCII's first 32 characters. What else would drive a terminal can only be in a string.
+fn printable(json: &Value) -> String {
+    let is_plain = |c: char| c <= '~' || Escaped(&c.to_string()).to_string().starts_with(c);
+    let written = |c| if is_plain(c) { c.to_string() } else { format!("\\u{:04x}", u32::from(c)) };
+    format!("{json:#}").chars().map(written).collect()
 }
 
 fn to_json(model: &ModelInfo) -> Value {

@@ -1,5 +1,6 @@
 //! The image functions. Every pointer that they get comes with its length, or is to an array of the agreed size.
 
+use super::imports::*;
 use super::{check, upstream};
 use crate::element::zeros;
 use crate::imaging::{Color, Rect};
@@ -14,51 +15,13 @@ pub struct Source<'a> {
 pub type Size = [u32; 2];
 pub type Point = [f32; 2];
 
-#[rustfmt::skip]
-#[link(wasm_import_module = "wasmedge_image")]
-unsafe extern "C" {
-    fn tract_image_info(data: *const u8, len: usize, options: *const u32, words: usize, info: *mut [u32; 3]) -> u32;
-    fn tract_load_image(
-        data: *const u8, len: usize, options: *const u32, words: usize,
-        width: u32, height: u32, data_type: u32, pixels: *mut u8, capacity: usize, mapping: *mut [u32; 6],
-    ) -> u32;
-    fn tract_feed_image(
-        data: *const u8, len: usize, options: *const u32, words: usize,
-        width: u32, height: u32, session: u32, name: *const u8, name_len: usize, mapping: *mut [u32; 6],
-    ) -> u32;
-    fn tract_draw_outline(
-        canvas: *mut u8, len: usize, canvas_width: u32, canvas_height: u32,
-        x: f32, y: f32, width: f32, height: f32, thickness: f32, color: u32,
-    ) -> u32;
-    fn tract_draw_line(
-        canvas: *mut u8, len: usize, canvas_width: u32, canvas_height: u32,
-        x0: f32, y0: f32, x1: f32, y1: f32, thickness: f32, color: u32,
-    ) -> u32;
-    fn tract_draw_label(
-        canvas: *mut u8, len: usize, canvas_width: u32, canvas_height: u32,
-        x: f32, y: f32, height: f32, text: *const u8, text_len: usize, color: u32,
-    ) -> u32;
-    fn tract_draw_mask(
-        canvas: *mut u8, len: usize, canvas_width: u32, canvas_height: u32,
-        cells: *const f32, count: usize, columns: u32, rows: u32,
-        x: f32, y: f32, width: f32, height: f32, color: u32,
-    ) -> u32;
-    fn tract_draw_classes(
-        canvas: *mut u8, len: usize, canvas_width: u32, canvas_height: u32,
-        cells: *const u16, count: usize, columns: u32, rows: u32,
-        x: f32, y: f32, width: f32, height: f32, palette: *const Color, colors: usize,
-    ) -> u32;
-    fn tract_encode_image(
-        canvas: *const u8, len: usize, canvas_width: u32, canvas_height: u32,
-        format: u32, quality: u32, file: *mut u8, capacity: usize, size: *mut usize,
-    ) -> u32;
-}
-
 impl Source<'_> {
     pub fn info(&self) -> Result<[u32; 3]> {
         let (Self { data, options }, mut info) = (self, [0; 3]);
         // SAFETY: see the module's comment.
-        check(unsafe { tract_image_info(data.as_ptr(), data.len(), options.as_ptr(), options.len(), &mut info) })?;
+        check(unsafe {
+            tract_image_info(data.as_ptr(), data.len(), options.as_ptr(), options.len(), info.as_mut_ptr())
+        })?;
         Ok(info)
     }
 
@@ -68,7 +31,7 @@ impl Source<'_> {
         // SAFETY: see the module's comment. The host refuses every type but u8, i8 and f32, for which any bits do.
         check(unsafe {
             let (data, len, options, words) = (data.as_ptr(), data.len(), options.as_ptr(), options.len());
-            tract_load_image(data, len, options, words, width, height, T::val(), to, capacity, &mut mapping)
+            tract_load_image(data, len, options, words, width, height, T::val(), to, capacity, mapping.as_mut_ptr())
         })?;
         Ok(mapping)
     }
@@ -78,7 +41,18 @@ impl Source<'_> {
         // SAFETY: see the module's comment.
         check(unsafe {
             let (data, len, options, words) = (data.as_ptr(), data.len(), options.as_ptr(), options.len());
-            tract_feed_image(data, len, options, words, width, height, session, name.as_ptr(), name.len(), &mut mapping)
+            tract_feed_image(
+                data,
+                len,
+                options,
+                words,
+                width,
+                height,
+                session,
+                name.as_ptr(),
+                name.len(),
+                mapping.as_mut_ptr(),
+            )
         })?;
         Ok(mapping)
     }
@@ -119,7 +93,7 @@ impl Surface {
     }
 
     pub fn classes(&mut self, cells: &[u16], [columns, rows]: Size, area: Rect, palette: &[Color]) -> Result<()> {
-        let (Rect { x, y, width, height }, colors, palette) = (area, palette.len(), palette.as_ptr());
+        let (Rect { x, y, width, height }, colors, palette) = (area, palette.len(), palette.as_ptr().cast());
         draw!(self.tract_draw_classes(cells.as_ptr(), cells.len(), columns, rows, x, y, width, height, palette, colors))
     }
 

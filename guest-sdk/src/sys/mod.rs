@@ -1,24 +1,28 @@
 //! The host's functions, and safe forms of them: all of this crate's `unsafe`.
 
 pub mod image;
+mod imports;
 pub mod model;
 pub mod stream;
 pub mod upstream;
 
+use self::imports::{tract_last_error, tract_log_last_error};
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::Record;
 
 /// Enough for most answers to need one call.
 const USUAL_REPLY: usize = 4096;
 
-#[link(wasm_import_module = "wasmedge_tensorflow")]
-unsafe extern "C" {
-    fn tract_last_error(buffer: *mut u8, capacity: usize, size: *mut usize) -> u32;
-}
-
 /// Turns a host function's result into the failure that the host has recorded, unless it is 0.
 pub fn check(status: u32) -> Result<()> {
     if status == 0 { Ok(()) } else { Err(host_error()) }
+}
+
+/// Has the host log this failure, if it is the host's latest and not in the log yet.
+pub fn log(error: &Error) {
+    if *error == host_error() {
+        tract_log_last_error();
+    }
 }
 
 #[cold]

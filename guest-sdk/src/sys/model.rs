@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 use std::slice;
 
+use super::imports::*;
 use super::{check, reply};
 use crate::element::{DataType, TensorType};
 use crate::error::Result;
@@ -17,101 +18,6 @@ const SAME_SHAPE: usize = usize::MAX;
 pub const CLEAR_INPUTS: u32 = 1;
 pub const CLEAR_OUTPUTS: u32 = 2;
 pub const CLEAR_STATE: u32 = 4;
-
-#[link(wasm_import_module = "wasmedge_tensorflow")]
-unsafe extern "C" {
-    fn create_session_saved_model(
-        path: *const u8,
-        len: usize,
-        tags: *const [usize; 2],
-        count: usize,
-        session: *mut u32,
-    ) -> u32;
-
-    fn tract_parse_labels(file: *const u8, len: usize, to: *mut u8, cap: usize, size: *mut usize) -> u32;
-    fn tract_detect_format(file: *const u8, len: usize, format: *mut u32) -> u32;
-
-    fn tract_upload_create(upload: *mut u32) -> u32;
-    fn tract_upload_append(upload: u32, file: *const u8, file_len: usize, data: *const u8, len: usize) -> u32;
-    fn tract_upload_describe(
-        upload: u32,
-        options: *const usize,
-        words: usize,
-        to: *mut u8,
-        cap: usize,
-        size: *mut usize,
-    ) -> u32;
-    safe fn tract_upload_delete(upload: u32) -> u32;
-
-    fn tract_session_create(upload: u32, options: *const usize, words: usize, session: *mut u32) -> u32;
-    fn tract_session_describe(session: u32, to: *mut u8, cap: usize, size: *mut usize) -> u32;
-    fn tract_session_statistics(session: u32, to: *mut u8, cap: usize, size: *mut usize) -> u32;
-    safe fn tract_session_clear(session: u32, what: u32) -> u32;
-    safe fn tract_session_delete(session: u32) -> u32;
-
-    fn tract_tensor_describe(
-        session: u32,
-        name: *const u8,
-        len: usize,
-        to: *mut u8,
-        cap: usize,
-        size: *mut usize,
-    ) -> u32;
-    fn tract_feed(
-        session: u32,
-        name: *const u8,
-        name_len: usize,
-        data_type: u32,
-        shape: *const usize,
-        rank: usize,
-        data: *const u8,
-        len: usize,
-    ) -> u32;
-    fn tract_fetch(session: u32, name: *const u8, len: usize) -> u32;
-
-    fn tract_run(
-        session: u32,
-        inputs: *const Buffer,
-        input_count: usize,
-        outputs: *const Buffer,
-        output_count: usize,
-    ) -> u32;
-    fn tract_start(session: u32, inputs: *const Buffer, count: usize) -> u32;
-    fn tract_poll(session: u32, finished: *mut u32) -> u32;
-    fn tract_wait(session: u32, outputs: *const Buffer, count: usize) -> u32;
-
-    fn tract_output_shape(session: u32, name: *const u8, len: usize, to: *mut u8, cap: usize, size: *mut usize) -> u32;
-    fn tract_output_read(
-        session: u32,
-        name: *const u8,
-        name_len: usize,
-        data_type: u32,
-        to: *mut u8,
-        len: usize,
-    ) -> u32;
-    fn tract_output_labels(session: u32, name: *const u8, len: usize, to: *mut u8, cap: usize, size: *mut usize)
-    -> u32;
-    fn tract_output_top_k(
-        session: u32,
-        name: *const u8,
-        len: usize,
-        k: usize,
-        to: *mut u8,
-        cap: usize,
-        size: *mut usize,
-    ) -> u32;
-    fn tract_output_arg_max(
-        session: u32,
-        name: *const u8,
-        len: usize,
-        scores: usize,
-        classes: *mut u16,
-        count: usize,
-        to: *mut u8,
-        cap: usize,
-        size: *mut usize,
-    ) -> u32;
-}
 
 /// Calls a host function that ends in a place for one number.
 pub(super) fn number(call: impl FnOnce(*mut u32) -> u32) -> Result<u32> {
@@ -146,10 +52,12 @@ pub struct Options<'a> {
 
 impl Options<'_> {
     /// Calls `call` with the words of the host's options record, while all that they point to is alive.
-    fn with_words<T>(&self, call: impl FnOnce(&[usize]) -> T) -> T {
+    fn with_words<T>(&self, call: impl FnOnce(&[u32]) -> T) -> T {
         let (keep, tags) = (spans(self.keep), spans(self.tags));
         let (format, flags) = (self.format as usize, usize::from(self.profile));
-        call(&[format, self.threads, flags, keep.as_ptr() as usize, keep.len(), tags.as_ptr() as usize, tags.len()])
+        let words =
+            [format, self.threads, flags, keep.as_ptr() as usize, keep.len(), tags.as_ptr() as usize, tags.len()];
+        call(&words.map(|word| word as u32))
     }
 }
 
@@ -196,7 +104,7 @@ impl Handle {
     pub fn from_host_folder(path: &str, tags: &[&str]) -> Result<Self> {
         let (tags, count) = (spans(tags), tags.len());
         // SAFETY: the host reads the path and the tags, and writes one number.
-        number(|to| unsafe { create_session_saved_model(path.as_ptr(), path.len(), tags.as_ptr(), count, to) })
+        number(|to| unsafe { create_session_saved_model(path.as_ptr(), path.len(), tags.as_ptr().cast(), count, to) })
             .map(Self)
     }
 
@@ -229,7 +137,7 @@ impl Handle {
     }
 
     fn feed_as<T: TensorType>(&self, name: &str, data_type: u32, data: &[T], shape: Option<&[usize]>) -> Result<()> {
-        let (shape, rank) = shape.map_or((std::ptr::null(), SAME_SHAPE), |shape| (shape.as_ptr(), shape.len()));
+        let (shape, rank) = shape.map_or((std::ptr::null(), SAME_SHAPE), |shape| (shape.as_ptr().cast(), shape.len()));
         let (bytes, len) = (data.as_ptr().cast(), size_of_val(data));
         // SAFETY: the host only reads the three slices.
         check(unsafe { tract_feed(self.0, name.as_ptr(), name.len(), data_type, shape, rank, bytes, len) })
@@ -242,12 +150,14 @@ impl Handle {
 
     pub fn run(&self, inputs: &[Buffer], outputs: &mut [Buffer]) -> Result<()> {
         // SAFETY: the host writes only the outputs' slices, with values of their types, and keeps no address.
-        check(unsafe { tract_run(self.0, inputs.as_ptr(), inputs.len(), outputs.as_ptr(), outputs.len()) })
+        check(unsafe {
+            tract_run(self.0, inputs.as_ptr().cast(), inputs.len(), outputs.as_ptr().cast(), outputs.len())
+        })
     }
 
     pub fn start(&self, inputs: &[Buffer]) -> Result<()> {
         // SAFETY: the host copies the inputs before it returns.
-        check(unsafe { tract_start(self.0, inputs.as_ptr(), inputs.len()) })
+        check(unsafe { tract_start(self.0, inputs.as_ptr().cast(), inputs.len()) })
     }
 
     pub fn poll(&self) -> Result<bool> {
@@ -257,7 +167,7 @@ impl Handle {
 
     pub fn wait(&self, outputs: &mut [Buffer]) -> Result<()> {
         // SAFETY: as for `run`.
-        check(unsafe { tract_wait(self.0, outputs.as_ptr(), outputs.len()) })
+        check(unsafe { tract_wait(self.0, outputs.as_ptr().cast(), outputs.len()) })
     }
 
     pub fn output_shape(&self, name: &str) -> Result<Vec<u8>> {
@@ -301,14 +211,14 @@ impl Handle {
 
     pub fn top_k(&self, name: &str, k: usize) -> Result<Vec<u8>> {
         // SAFETY: the host reads the name, and writes within the reply's capacity.
-        reply(|to, cap, size| unsafe { tract_output_top_k(self.0, name.as_ptr(), name.len(), k, to, cap, size) })
+        reply(|to, cap, size| unsafe { tract_output_top_k(self.0, name.as_ptr(), name.len(), k as u32, to, cap, size) })
     }
 
     pub fn arg_max(&self, name: &str, scores: usize, classes: &mut [u16]) -> Result<Vec<u8>> {
         let (len, count, classes) = (name.len(), classes.len(), classes.as_mut_ptr());
         // SAFETY: the host reads the name, and writes the slice and within the reply's capacity.
         reply(|to, cap, size| unsafe {
-            tract_output_arg_max(self.0, name.as_ptr(), len, scores, classes, count, to, cap, size)
+            tract_output_arg_max(self.0, name.as_ptr(), len, scores as u32, classes, count, to, cap, size)
         })
     }
 }

@@ -1,20 +1,10 @@
 //! The stream functions. `docs/streaming.md` describes each.
 
+use super::imports::*;
 use super::model::{number, spans};
 use super::{check, reply};
 use crate::element::zeros;
 use crate::{Result, TensorType};
-
-#[link(wasm_import_module = "wasmedge_tensorflow")]
-unsafe extern "C" {
-    fn tract_stream_create(session: u32, options: *const u32, words: usize, stream: *mut u32) -> u32;
-    fn tract_stream_describe(stream: u32, to: *mut u8, capacity: usize, size: *mut usize) -> u32;
-    fn tract_stream_push(stream: u32, samples: *const u8, len: usize) -> u32;
-    fn tract_stream_next(stream: u32, to: *mut u8, capacity: usize, size: *mut usize) -> u32;
-    safe fn tract_stream_flush(stream: u32) -> u32;
-    safe fn tract_stream_reset(stream: u32) -> u32;
-    safe fn tract_stream_delete(stream: u32) -> u32;
-}
 
 /// The options record, in its three parts.
 pub struct Options<'a> {

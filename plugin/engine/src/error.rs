@@ -20,6 +20,8 @@ pub enum ErrorKind {
     Limit,
     /// An operator cannot work with the values that it was given.
     Run,
+    /// A panic, ours or tract's.
+    Internal,
 }
 
 /// A failure, with a one-line message that names its cause.
@@ -64,7 +66,7 @@ impl From<wasmedge_tract_kernels::Error> for Error {
 
 /// Turns a panic, ours or tract's, into an error, so that the session outlives it.
 pub(crate) fn contain<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_panic(work).unwrap_or_else(|message| Err(Error::new(ErrorKind::Run, message)))
+    catch_panic(work).unwrap_or_else(|message| Err(Error::new(ErrorKind::Internal, message)))
 }
 
 /// What `work` returns, or a message that describes its panic.
@@ -95,3 +97,14 @@ macro_rules! ensure {
 }
 
 pub(crate) use {bail, ensure, error};
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_is_blamed_on_neither_the_run_nor_the_model() {
+        let error = contain::<()>(|| panic!("a slip")).unwrap_err().within("node 3").blame_model();
+        assert_eq!((error.kind, &*error.message), (ErrorKind::Internal, "node 3: internal error: a slip"));
+    }
+}

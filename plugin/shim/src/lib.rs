@@ -4,27 +4,13 @@
 //! for the descriptor of `NAME`, which leaves the process with one thread pool and one cache.
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
-use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, OsStr, c_char, c_void};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{mem, ptr};
 
-const RTLD_NOW: c_int = 2;
-
-/// `Dl_info`.
-#[repr(C)]
-struct AddressInfo {
-    file_name: *const c_char,
-    rest: [usize; 3],
-}
-
-unsafe extern "C" {
-    fn dladdr(address: *const c_void, info: *mut AddressInfo) -> c_int;
-    fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
-    fn dlsym(library: *mut c_void, symbol: *const c_char) -> *mut c_void;
-    safe fn dlerror() -> *const c_char;
-}
+use libc::{Dl_info, RTLD_NOW, dladdr, dlerror, dlopen, dlsym};
 
 /// WasmEdge's entry point. Null makes it pass over this file.
 #[unsafe(no_mangle)]
@@ -63,14 +49,15 @@ fn descriptor() -> Result<*const c_void, String> {
 }
 
 fn own_path() -> Result<PathBuf, String> {
-    let mut info = AddressInfo { file_name: ptr::null(), rest: [0; 3] };
+    // SAFETY: its fields are pointers, which may be null.
+    let mut info: Dl_info = unsafe { mem::zeroed() };
     // The address is that of a private function: an exported one could resolve to another copy of this library.
-    // SAFETY: `info` has the layout of `Dl_info`.
-    if unsafe { dladdr(own_path as *const c_void, &mut info) } == 0 || info.file_name.is_null() {
+    // SAFETY: the loader only writes to `info`.
+    if unsafe { dladdr(own_path as *const c_void, &mut info) } == 0 || info.dli_fname.is_null() {
         return Err("the dynamic loader does not know this library's path".to_owned());
     }
     // SAFETY: the loader keeps this C string for as long as the library is loaded.
-    let path = Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(info.file_name) }.to_bytes()));
+    let path = Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(info.dli_fname) }.to_bytes()));
     path.canonicalize().map_err(|error| format!("{}: {error}", path.display()))
 }
 
@@ -79,7 +66,8 @@ fn c_string(text: &OsStr) -> Result<CString, String> {
 }
 
 fn loader_error() -> String {
-    match dlerror() {
+    // SAFETY: the loader keeps its message for each thread apart.
+    match unsafe { dlerror() } {
         message if message.is_null() => "the dynamic loader gave no reason".to_owned(),
         // SAFETY: the message is a C string, valid until this thread's next call to the loader.
         message => unsafe { CStr::from_ptr(message) }.to_string_lossy().into_owned(),

@@ -3,24 +3,13 @@
 use wasmedge_tract_imaging::{Canvas, Color, Grid, Rect, Size};
 
 use crate::error::{Result, error};
-use crate::function::{Arguments, Call, Function, Parameter, Returns, ValueType};
+use crate::function::{Arguments, Call, Parameter};
 use crate::memory::{Array, Memory, Pointer, Reply, Span};
 use crate::settings::settings;
 
-pub fn functions() -> Vec<Function> {
-    vec![
-        Function::new("tract_draw_outline", Returns::STATUS, outline),
-        Function::new("tract_draw_line", Returns::STATUS, line),
-        Function::new("tract_draw_label", Returns::STATUS, label),
-        Function::new("tract_draw_mask", Returns::STATUS, mask),
-        Function::new("tract_draw_classes", Returns::STATUS, classes),
-        Function::new("tract_encode_image", Returns::STATUS, encode),
-    ]
-}
-
 /// Four parameters: the address and count of some values, and the width and height that they fill.
 #[derive(Clone, Copy)]
-struct Raster {
+pub struct Raster {
     values: Span,
     size: Size,
 }
@@ -42,53 +31,50 @@ impl Raster {
 }
 
 impl Parameter for Raster {
-    const TYPES: &[ValueType] = &[ValueType::I32; 4];
     fn read(arguments: &mut Arguments) -> Self {
         Self { values: Span::read(arguments), size: Size::read(arguments) }
     }
 }
 
 impl Parameter for Color {
-    const TYPES: &[ValueType] = &[ValueType::I32];
     fn read(arguments: &mut Arguments) -> Self {
         u32::read(arguments).to_le_bytes()
     }
 }
 
-type Point = [f32; 2];
+pub type Point = [f32; 2];
 
 impl Parameter for Point {
-    const TYPES: &[ValueType] = &[ValueType::F32; 2];
     fn read(arguments: &mut Arguments) -> Self {
         [f32::read(arguments), f32::read(arguments)]
     }
 }
 
-fn outline(call: &mut Call, on: Raster, rect: Rect, thickness: f32, color: Color) -> Result<()> {
+pub fn outline(call: &mut Call, on: Raster, rect: Rect, thickness: f32, color: Color) -> Result<()> {
     Ok(on.canvas(&mut call.memory)?.outline(rect, thickness, color)?)
 }
 
-fn line(call: &mut Call, on: Raster, from: Point, to: Point, thickness: f32, color: Color) -> Result<()> {
+pub fn line(call: &mut Call, on: Raster, from: Point, to: Point, thickness: f32, color: Color) -> Result<()> {
     Ok(on.canvas(&mut call.memory)?.line(from, to, thickness, color)?)
 }
 
-fn label(call: &mut Call, on: Raster, corner: Point, height: f32, text: Span, color: Color) -> Result<()> {
+pub fn label(call: &mut Call, on: Raster, corner: Point, height: f32, text: Span, color: Color) -> Result<()> {
     let text: String = call.memory.text(text)?.chars().take(Size::MAX_SIDE as usize).collect();
     Ok(on.canvas(&mut call.memory)?.label(corner, height, &text, color)?)
 }
 
-fn mask(call: &mut Call, on: Raster, mask: Raster, area: Rect, color: Color) -> Result<()> {
+pub fn mask(call: &mut Call, on: Raster, mask: Raster, area: Rect, color: Color) -> Result<()> {
     let cells = mask.cells(&call.memory, f32::from_le_bytes)?;
     Ok(on.canvas(&mut call.memory)?.mask(Grid::new(&cells, mask.size)?, area, color)?)
 }
 
-fn classes(call: &mut Call, on: Raster, classes: Raster, area: Rect, palette: Array<1>) -> Result<()> {
+pub fn classes(call: &mut Call, on: Raster, classes: Raster, area: Rect, palette: Array<1>) -> Result<()> {
     let cells = classes.cells(&call.memory, u16::from_le_bytes)?;
     let palette: Vec<Color> = call.memory.records(palette)?.take(1 << 16).map(|[color]| color.to_le_bytes()).collect();
     Ok(on.canvas(&mut call.memory)?.classes(Grid::new(&cells, classes.size)?, area, &palette)?)
 }
 
-fn encode(call: &mut Call, pixels: Raster, format: u32, quality: u32, reply: Reply) -> Result<()> {
+pub fn encode(call: &mut Call, pixels: Raster, format: u32, quality: u32, reply: Reply) -> Result<()> {
     let canvas = pixels.canvas(&mut call.memory)?;
     let file = match format {
         1 => canvas.to_jpeg(quality)?,

@@ -4,22 +4,14 @@ use wasmedge_tract_imaging::{self as imaging, Element, Format, Mapping, Normaliz
 
 use super::request::Image;
 use crate::error::{Result, error};
-use crate::function::{Call, Function, Returns};
+use crate::function::Call;
 use crate::memory::{Memory, Pointer, Span};
 use crate::record::Record;
 use crate::settings::settings;
 
 pub const MAPPING_BYTES: usize = 24;
 
-pub fn functions() -> Vec<Function> {
-    vec![
-        Function::new("tract_image_info", Returns::STATUS, info),
-        Function::new("tract_load_image", Returns::STATUS, load),
-        Function::new("tract_feed_image", Returns::STATUS, super::feed::feed),
-    ]
-}
-
-fn info(Call { memory, .. }: &mut Call, image: Image, to: Pointer) -> Result<()> {
+pub fn info(Call { memory, .. }: &mut Call, image: Image, to: Pointer) -> Result<()> {
     let request = image.read(memory)?;
     let info = request.source.info(request.options.exif)?;
     let format = match info.format {
@@ -33,7 +25,7 @@ fn info(Call { memory, .. }: &mut Call, image: Image, to: Pointer) -> Result<()>
     memory.write(to, Record::default().u32(info.size.width).u32(info.size.height).u32(format).bytes())
 }
 
-fn load(
+pub fn load(
     Call { memory, .. }: &mut Call,
     image: Image,
     size: Size,

@@ -1,19 +1,14 @@
 //! The import module `wasmedge_image`. `docs/images.md` describes its functions.
 
-mod draw;
-mod feed;
-mod load;
-mod request;
-mod upstream;
+pub mod draw;
+pub mod feed;
+pub mod load;
+pub mod request;
+pub mod upstream;
 
 use wasmedge_tract_imaging as imaging;
 
 use crate::error::{Error, Kind};
-use crate::function::Function;
-
-pub fn functions() -> Vec<Function> {
-    [upstream::functions(), load::functions(), draw::functions()].into_iter().flatten().collect()
-}
 
 impl From<imaging::Error> for Error {
     fn from(error: imaging::Error) -> Self {

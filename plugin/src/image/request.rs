@@ -5,7 +5,7 @@ use wasmedge_tract_imaging::{
 };
 
 use crate::error::{Kind, Result, error};
-use crate::function::{Arguments, Parameter, ValueType};
+use crate::function::{Arguments, Parameter};
 use crate::memory::{Array, Memory, Span};
 
 const WORDS: usize = 20;
@@ -82,21 +82,18 @@ fn choose<T: Copy>(what: &str, choices: &[T], code: u32) -> Result<T> {
 }
 
 impl Parameter for Image {
-    const TYPES: &[ValueType] = &[ValueType::I32; 4];
     fn read(arguments: &mut Arguments) -> Self {
         Self { data: Span::read(arguments), options: Array::read(arguments) }
     }
 }
 
 impl Parameter for Size {
-    const TYPES: &[ValueType] = &[ValueType::I32; 2];
     fn read(arguments: &mut Arguments) -> Self {
         Self::new(u32::read(arguments), u32::read(arguments))
     }
 }
 
 impl Parameter for Rect {
-    const TYPES: &[ValueType] = &[ValueType::F32; 4];
     fn read(arguments: &mut Arguments) -> Self {
         let [x, y, width, height] = std::array::from_fn(|_| f32::read(arguments));
         Self { x, y, width, height }

@@ -4,34 +4,19 @@ use wasmedge_tract_imaging::{Convention, PixelType, Size, load_stretched};
 
 use super::load::check_destination;
 use crate::error::{Result, error};
-use crate::function::{Call, Function, Returns};
+use crate::function::Call;
 use crate::memory::{Memory, Pointer, Span};
 use crate::settings::settings;
 
-const PIXEL_TYPES: [(&str, PixelType); 4] = [
-    ("rgb8", PixelType::Rgb8),
-    ("bgr8", PixelType::Bgr8),
-    ("rgb32f", PixelType::Rgb32F),
-    ("bgr32f", PixelType::Bgr32F),
-];
+const PIXEL_TYPES: [PixelType; 4] = [PixelType::Rgb8, PixelType::Bgr8, PixelType::Rgb32F, PixelType::Bgr32F];
 
-pub fn functions() -> Vec<Function> {
-    let mut functions =
-        Vec::from(["load_jpg", "load_png", "load_image"].map(|name| Function::new(name, Returns::FLAG, load_v03)));
-    for format in ["jpg", "png"] {
-        functions.extend(PIXEL_TYPES.map(|(name, pixel_type)| {
-            let load_v02 = move |call: &mut Call, file: Span, size: Size, pixels: Pointer| {
-                let pixels = pixels.span(byte_len(size, pixel_type)?)?;
-                load(&mut call.memory, file, size, Convention::V02, pixel_type, pixels)
-            };
-            Function::new(format!("wasmedge_image_load_{format}_to_{name}"), Returns::FLAG, load_v02)
-        }));
-    }
-    functions
+pub fn load_v02(pixel_type: PixelType, call: &mut Call, file: Span, size: Size, pixels: Pointer) -> Result<()> {
+    let pixels = pixels.span(byte_len(size, pixel_type)?)?;
+    load(&mut call.memory, file, size, Convention::V02, pixel_type, pixels)
 }
 
-fn load_v03(call: &mut Call, file: Span, size: Size, code: u32, pixels: Span) -> Result<()> {
-    let Some(&(_, pixel_type)) = PIXEL_TYPES.get(code as usize) else {
+pub fn load_v03(call: &mut Call, file: Span, size: Size, code: u32, pixels: Span) -> Result<()> {
+    let Some(&pixel_type) = PIXEL_TYPES.get(code as usize) else {
         return Err(error!(
             InvalidArgument,
             "pixel type {code} is none of 0 (RGB8), 1 (BGR8), 2 (RGB32F) and 3 (BGR32F)"

@@ -3,12 +3,12 @@
 //! Each has upstream's two generations of functions for its own format, and our `tract_` functions, which serve any.
 //! All are thin adapters over one [`GuestSession`].
 
-mod own;
+pub mod own;
 mod session;
 pub mod shape;
 #[cfg(test)]
 mod tests;
-mod upstream;
+pub mod upstream;
 pub mod wasi_nn;
 
 use std::sync::LazyLock;
@@ -17,25 +17,8 @@ use wasmedge_tract_engine::Engine;
 
 pub use own::Upload;
 pub use session::GuestSession;
-use upstream::Family;
 
-use crate::function::Function;
 use crate::settings::settings;
-
-pub fn tensorflow_functions() -> Vec<Function> {
-    functions(Family::TensorFlow)
-}
-
-pub fn lite_functions() -> Vec<Function> {
-    functions(Family::Lite)
-}
-
-fn functions(family: Family) -> Vec<Function> {
-    [upstream::v02::functions(family), upstream::v03::functions(family), own::functions()]
-        .into_iter()
-        .flatten()
-        .collect()
-}
 
 /// Started by the first model, so that a host whose guests run none gets no threads.
 fn engine() -> &'static Engine {

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use wasmedge_tract_engine::{Canceller, Model, Session, SessionOptions};
+use wasmedge_tract_engine::{Canceller, FileKind, Model, Session, SessionOptions};
 
 use super::{engine, upstream};
 use crate::error::{self, Result, error};
@@ -43,9 +43,9 @@ impl GuestSession {
             background: Background::None,
             upstream: upstream::State::new(model.format(), vm.budget.clone()),
         })?;
-        let (format, size, config) = (model.format(), model.size(), &settings().engine);
+        let (kind, size, config) = (FileKind::Model(model.format()), model.size(), &settings().engine);
         let on = format_args!("{} with up to {} threads", config.cpu.name(), config.threads);
-        log::at(Level::Info, format_args!("session {handle}: a {format:?} model of {size} bytes, on {on}"));
+        log::at(Level::Info, format_args!("session {handle}: {kind} of {size} bytes, on {on}"));
         Ok(handle)
     }
 
@@ -69,12 +69,9 @@ impl GuestSession {
     /// Each run holds a clone of `runs` for as long as it lasts, which is how they are counted.
     pub fn start(&mut self, runs: &Arc<()>) -> Result<()> {
         self.forget_last_run();
-        let most = settings().max_background_runs;
-        if Arc::strong_count(runs) > most {
-            return Err(error!(
-                Limit,
-                "this VM has {most} runs going, the limit of WASMEDGE_TRACT_MAX_BACKGROUND_RUNS"
-            ));
+        let max = settings().max_background_runs;
+        if Arc::strong_count(runs) > max {
+            return Err(error!(Limit, "this VM has {max} runs going, the limit of WASMEDGE_TRACT_MAX_BACKGROUND_RUNS"));
         }
         let (session, counted) = (self.session.clone(), runs.clone());
         let run = move || {

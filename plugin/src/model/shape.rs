@@ -7,19 +7,19 @@ use wasmedge_tract_engine::{DType, Model, TensorInfo};
 
 use crate::error::{Result, error};
 
-const HIGHEST_RANK: usize = 32;
+const MAX_RANK: usize = 32;
 
 /// Held on the stack, because feeding must not allocate.
 pub struct Shape {
-    sizes: [usize; HIGHEST_RANK],
+    sizes: [usize; MAX_RANK],
     rank: usize,
 }
 
 impl Shape {
     pub fn new<T: TryInto<usize> + Display + Copy>(sizes: impl ExactSizeIterator<Item = T>) -> Result<Self> {
-        let mut shape = Self { sizes: [0; HIGHEST_RANK], rank: sizes.len() };
-        if shape.rank > HIGHEST_RANK {
-            return Err(error!(WrongSize, "a shape has {} axes, and may have at most {HIGHEST_RANK}", shape.rank));
+        let mut shape = Self { sizes: [0; MAX_RANK], rank: sizes.len() };
+        if shape.rank > MAX_RANK {
+            return Err(error!(WrongSize, "a shape has {} axes, and may have at most {MAX_RANK}", shape.rank));
         }
         for (slot, size) in shape.sizes.iter_mut().zip(sizes) {
             *slot = size.try_into().map_err(|_| error!(WrongSize, "an axis cannot have the size {size}"))?;

@@ -5,7 +5,7 @@ use wasmedge_tract_engine::{DType, Format, SessionOptions, TensorInfo};
 use super::shape::{Shape, written};
 use super::{GuestSession, Upload, engine};
 use crate::error::{Kind, Result, error};
-use crate::function::{Call, Function, Returns};
+use crate::function::{Call, Errno};
 use crate::memory::{Array, Pointer, Span};
 
 const INVALID_ARGUMENT: u32 = 1;
@@ -13,15 +13,15 @@ const INVALID_ENCODING: u32 = 2;
 const BUSY: u32 = 4;
 const NOT_FOUND: u32 = 8;
 
-const ERRNO: Returns = Returns::Code(|kind| if kind == Kind::Limit { BUSY } else { INVALID_ARGUMENT });
-const LOAD_ERRNO: Returns = Returns::Code(|kind| match kind {
+pub const ERRNO: Errno = |kind| if kind == Kind::Limit { BUSY } else { INVALID_ARGUMENT };
+pub const LOAD_ERRNO: Errno = |kind| match kind {
     Kind::Unsupported => INVALID_ENCODING,
     Kind::Limit => BUSY,
     _ => INVALID_ARGUMENT,
-});
+};
 /// Upstream says "busy" wherever TensorFlow Lite itself fails.
-const RUN_ERRNO: Returns = Returns::Code(|kind| unless_bad_argument(kind, BUSY));
-const NAME_ERRNO: Returns = Returns::Code(|kind| unless_bad_argument(kind, NOT_FOUND));
+pub const RUN_ERRNO: Errno = |kind| unless_bad_argument(kind, BUSY);
+pub const NAME_ERRNO: Errno = |kind| unless_bad_argument(kind, NOT_FOUND);
 
 fn unless_bad_argument(kind: Kind, errno: u32) -> u32 {
     if matches!(kind, Kind::BadHandle | Kind::BadPointer | Kind::InvalidArgument) { INVALID_ARGUMENT } else { errno }
@@ -35,31 +35,7 @@ const ANY_TARGET: u8 = 3;
 /// by which each context finds the model in the engine's cache.
 pub struct Graph(Upload);
 
-pub fn functions() -> Vec<Function> {
-    vec![
-        Function::new("load", LOAD_ERRNO, load),
-        Function::new("init_execution_context", RUN_ERRNO, init_execution_context),
-        Function::new("set_input", ERRNO, set_input),
-        Function::new("compute", RUN_ERRNO, |call: &mut Call, context: u32| call.vm.sessions.get_mut(context)?.run()),
-        Function::new("get_output", ERRNO, get_output),
-        Function::new("unload", ERRNO, |call: &mut Call, graph: u32| call.vm.graphs.remove(graph).map(drop)),
-        Function::new("finalize_execution_context", ERRNO, |call: &mut Call, context: u32| {
-            call.vm.sessions.remove(context).map(drop)
-        }),
-        // Guests import the rest whether or not they call them.
-        Function::new("load_by_name", NAME_ERRNO, |call: &mut Call, name: Span, _: Pointer| not_preloaded(call, name)),
-        Function::new("load_by_name_with_config", NAME_ERRNO, |call: &mut Call, name: Span, _: Span, _: Pointer| {
-            not_preloaded(call, name)
-        }),
-        Function::new("compute_single", ERRNO, |_: &mut Call, _: u32| for_language_models()),
-        Function::new("fini_single", ERRNO, |_: &mut Call, _: u32| for_language_models()),
-        Function::new("get_output_single", ERRNO, |_: &mut Call, _: u32, _: u32, _: Span, _: Pointer| {
-            for_language_models()
-        }),
-    ]
-}
-
-fn load(Call { memory, vm }: &mut Call, files: Array<2>, encoding: u32, target: u32, out: Pointer) -> Result<()> {
+pub fn load(Call { memory, vm }: &mut Call, files: Array<2>, encoding: u32, target: u32, out: Pointer) -> Result<()> {
     memory.check_u32(out)?;
     // Some bindings pass these two as bytes, and leave the upper bits to chance.
     let (encoding, target) = (encoding as u8, target as u8);
@@ -85,7 +61,7 @@ fn load(Call { memory, vm }: &mut Call, files: Array<2>, encoding: u32, target: 
     memory.write_u32(out, vm.graphs.insert(Graph(upload))?)
 }
 
-fn init_execution_context(Call { memory, vm }: &mut Call, graph: u32, out: Pointer) -> Result<()> {
+pub fn init_execution_context(Call { memory, vm }: &mut Call, graph: u32, out: Pointer) -> Result<()> {
     memory.check_u32(out)?;
     let Graph(upload) = vm.graphs.get_mut(graph)?;
     let file = upload.files().get("").map_or(&[][..], Vec::as_slice);
@@ -93,7 +69,7 @@ fn init_execution_context(Call { memory, vm }: &mut Call, graph: u32, out: Point
     memory.write_u32(out, GuestSession::open(vm, SessionOptions::default(), |_| Ok(model))?)
 }
 
-fn set_input(Call { memory, vm }: &mut Call, context: u32, index: u32, tensor: Pointer) -> Result<()> {
+pub fn set_input(Call { memory, vm }: &mut Call, context: u32, index: u32, tensor: Pointer) -> Result<()> {
     let session = vm.session(context)?;
     let record = memory.records(Array::<5> { start: tensor.0, count: 1 })?.next();
     let [sizes, rank, type_code, start, len] = record.unwrap_or_default();
@@ -106,7 +82,11 @@ fn set_input(Call { memory, vm }: &mut Call, context: u32, index: u32, tensor: P
     Ok(session.feed(&input.name, dtype, &shape, memory.bytes(Span { start, len })?)?)
 }
 
-fn get_output(Call { memory, vm }: &mut Call, context: u32, index: u32, to: Span, out: Pointer) -> Result<()> {
+pub fn compute(call: &mut Call, context: u32) -> Result<()> {
+    call.vm.sessions.get_mut(context)?.run()
+}
+
+pub fn get_output(Call { memory, vm }: &mut Call, context: u32, index: u32, to: Span, out: Pointer) -> Result<()> {
     let session = &*vm.session(context)?;
     memory.check_u32(out)?;
     let name = &nth(session.model().outputs(), index, "output")?.name;
@@ -117,6 +97,14 @@ fn get_output(Call { memory, vm }: &mut Call, context: u32, index: u32, to: Span
         .ok_or_else(|| error!(WrongSize, "output {name:?} has {size} bytes, and the buffer room for {}", to.len))?
         .copy_from_slice(bytes);
     memory.write_u32(out, size as u32)
+}
+
+pub fn unload(call: &mut Call, graph: u32) -> Result<()> {
+    call.vm.graphs.remove(graph).map(drop)
+}
+
+pub fn finalize_execution_context(call: &mut Call, context: u32) -> Result<()> {
+    call.vm.sessions.remove(context).map(drop)
 }
 
 fn nth<'a>(tensors: &'a [TensorInfo], index: u32, noun: &str) -> Result<&'a TensorInfo> {
@@ -153,12 +141,22 @@ fn check_shape(input: &TensorInfo, shape: &[usize]) -> Result<()> {
     Err(error!(WrongSize, "input {:?} takes the shape {}, not {shape:?}", input.name, written(declared)))
 }
 
-fn not_preloaded(call: &Call, name: Span) -> Result<()> {
+// Guests import the rest whether or not they call them.
+
+pub fn load_by_name(call: &mut Call, name: Span, _graph: Pointer) -> Result<()> {
     Err(error!(Unsupported, "there is no preloaded model {:?}: pass its bytes to `load`", call.memory.name(name)?))
 }
 
-fn for_language_models() -> Result<()> {
+pub fn load_by_name_with_config(call: &mut Call, name: Span, _config: Span, graph: Pointer) -> Result<()> {
+    load_by_name(call, name, graph)
+}
+
+pub fn for_language_models(_: &mut Call, _context: u32) -> Result<()> {
     Err(error!(Unsupported, "only the back ends for language models have this function"))
+}
+
+pub fn get_output_single(call: &mut Call, context: u32, _index: u32, _to: Span, _written: Pointer) -> Result<()> {
+    for_language_models(call, context)
 }
 
 #[cfg(test)]

@@ -10,7 +10,16 @@ macro_rules! opaque {
         pub struct $name([u8; 0]);
     )*};
 }
-opaque!(CallingFrame, Executor, FunctionInstance, FunctionType, MemoryInstance, ModuleInstance);
+opaque!(
+    CallingFrame,
+    Executor,
+    FunctionInstance,
+    FunctionType,
+    LimitContext,
+    MemoryInstance,
+    MemoryType,
+    ModuleInstance
+);
 
 pub const PAGE_SIZE: usize = 1 << 16;
 
@@ -29,6 +38,20 @@ pub struct Value {
     pub bits: u128,
     pub value_type: ValType,
 }
+
+/// A memory's limit before 0.17.
+#[repr(C)]
+pub struct Limit {
+    has_max: bool,
+    pub is_shared: bool,
+    min: u32,
+    max: u32,
+}
+
+/// `WasmEdge_MemoryTypeGetLimit` from 0.17.
+pub type GetLimit = unsafe extern "C" fn(*const MemoryType) -> *const LimitContext;
+/// `WasmEdge_LimitIsShared`, which 0.17 added.
+pub type LimitIsShared = unsafe extern "C" fn(*const LimitContext) -> bool;
 
 /// `WasmEdge_Result`. Anything but success ends the guest.
 #[repr(C)]
@@ -89,6 +112,10 @@ unsafe extern "C" {
 
     pub fn WasmEdge_CallingFrameGetExecutor(frame: *const CallingFrame) -> *mut Executor;
     pub fn WasmEdge_CallingFrameGetMemoryInstance(frame: *const CallingFrame, index: u32) -> *mut MemoryInstance;
+
+    pub fn WasmEdge_MemoryInstanceGetMemoryType(memory: *const MemoryInstance) -> *const MemoryType;
+    /// Before 0.17 only.
+    pub fn WasmEdge_MemoryTypeGetLimit(memory_type: *const MemoryType) -> Limit;
 
     // These two have 32-bit integers before 0.17 and 64-bit ones since. Both travel in one register, so passing the
     // wide type and reading the narrow one suits every release.

@@ -1,12 +1,14 @@
 //! A module instance, and the path of a call from WasmEdge to a [`Function`].
 
-use std::ffi::{CStr, c_void};
+use std::ffi::c_void;
+use std::ptr;
 use std::sync::Arc;
-use std::{ptr, slice};
 
-use super::ffi;
+use wasmedge_tract_abi::{Module, ValueType};
+
+use super::{ffi, memory};
 use crate::error;
-use crate::function::{Function, ValueType};
+use crate::function::Function;
 use crate::vm::Membership;
 
 /// What WasmEdge hands back with each call of one function of one instance.
@@ -16,13 +18,14 @@ struct Export {
 }
 
 /// Makes an instance that WasmEdge owns, and with it a share in the state of its VM.
-pub fn create(name: &'static CStr, functions: &'static [Function]) -> *mut ffi::ModuleInstance {
-    let membership = Arc::new(Membership::new(name));
+pub fn create(module: Module, functions: &'static [Function]) -> *mut ffi::ModuleInstance {
+    let membership = Arc::new(Membership::new(module));
     let exports = functions.iter().map(|function| Export { function, membership: membership.clone() });
     let exports = Box::into_raw(Box::new(exports.collect::<Vec<_>>()));
     // SAFETY: WasmEdge copies the name, and passes `exports` to `finalize` once, when the instance is deleted.
-    let module =
-        unsafe { ffi::WasmEdge_ModuleInstanceCreateWithData(c_name(name.to_bytes()), exports.cast(), finalize) };
+    let instance = unsafe {
+        ffi::WasmEdge_ModuleInstanceCreateWithData(c_name(module.name().to_bytes()), exports.cast(), finalize)
+    };
     // SAFETY: the box lives until `finalize`.
     for export in unsafe { &*exports } {
         let Function { name, parameters, returns, .. } = export.function;
@@ -37,10 +40,10 @@ pub fn create(name: &'static CStr, functions: &'static [Function]) -> *mut ffi::
             let data = ptr::from_ref(export).cast_mut().cast();
             let function = ffi::WasmEdge_FunctionInstanceCreate(signature, call, data, 0);
             ffi::WasmEdge_FunctionTypeDelete(signature);
-            ffi::WasmEdge_ModuleInstanceAddFunction(module, c_name(name.as_bytes()), function);
+            ffi::WasmEdge_ModuleInstanceAddFunction(instance, c_name(name.as_bytes()), function);
         }
     }
-    module
+    instance
 }
 
 unsafe extern "C" fn finalize(exports: *mut c_void) {
@@ -65,27 +68,12 @@ unsafe extern "C" fn call(
     // SAFETY: the frame is that of this call.
     let mut vm = membership.vm(|| unsafe { ffi::WasmEdge_CallingFrameGetExecutor(frame) }.addr());
     // SAFETY: as above, and the slice is gone when `Function::call` returns.
-    let bits = function.call(&mut vm, unsafe { memory(frame) }, &mut arguments);
+    let bits = function.call(&mut vm, unsafe { memory::of_caller(frame) }, &mut arguments);
     if let Some(value_type) = function.returns.value_type() {
         // SAFETY: the signature has a result, so WasmEdge has made room for one.
         unsafe { result.write(ffi::Value { bits: bits.into(), value_type: c_type(value_type) }) };
     }
     ffi::SUCCESS
-}
-
-/// The caller's memory 0, if it has one with any pages.
-///
-/// # Safety
-/// `frame` is that of the host call in progress, and the slice is not kept beyond it. Until then the guest is
-/// suspended, so its memory can neither change nor move.
-unsafe fn memory<'a>(frame: *const ffi::CallingFrame) -> Option<&'a mut [u8]> {
-    // SAFETY: each pointer is checked before use, and a memory is one allocation of its pages.
-    unsafe {
-        let memory = ptr::NonNull::new(ffi::WasmEdge_CallingFrameGetMemoryInstance(frame, 0))?.as_ptr();
-        let start = ptr::NonNull::new(ffi::WasmEdge_MemoryInstanceGetPointer(memory, 0, 1))?.as_ptr();
-        let size = (ffi::WasmEdge_MemoryInstanceGetPageSize(memory) as usize).checked_mul(ffi::PAGE_SIZE)?;
-        Some(slice::from_raw_parts_mut(start, size))
-    }
 }
 
 fn c_name(name: &[u8]) -> ffi::Name {

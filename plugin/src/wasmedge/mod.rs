@@ -2,13 +2,16 @@
 
 mod ffi;
 mod instance;
+mod memory;
 
 use std::ffi::{CStr, c_char};
 use std::sync::LazyLock;
 use std::{panic, ptr};
 
-use crate::MODULES;
-use crate::function::{Function, Module};
+use wasmedge_tract_abi::Module;
+
+use crate::exports;
+use crate::function::Function;
 use crate::log::{self, Level};
 
 /// One import module, as WasmEdge keeps pointers to it for the life of the process.
@@ -16,7 +19,7 @@ use crate::log::{self, Level};
 struct Registration {
     /// First, so that the pointer which WasmEdge hands to `create` is also one to the whole.
     descriptor: ffi::ModuleDescriptor,
-    name: &'static CStr,
+    module: Module,
     functions: Vec<Function>,
 }
 
@@ -34,7 +37,7 @@ static PLUGINS: LazyLock<Vec<Plugin>> = LazyLock::new(|| {
     // This library has its own copy of std, so the host's hook is left alone. The default one would print a guest's
     // text raw, beside the line that reports the failed call.
     panic::set_hook(Box::new(|panic| log::at(Level::Info, panic)));
-    MODULES.iter().map(Plugin::new).collect()
+    Module::ALL.map(Plugin::new).into()
 });
 
 /// The shims' entry point: the descriptor of the plugin `name`, or null if there is none.
@@ -49,12 +52,19 @@ unsafe extern "C" fn wasmedge_tract_descriptor(name: *const c_char) -> *const ff
 }
 
 impl Plugin {
-    fn new(module: &Module) -> Self {
-        let (name, description) = (module.plugin.as_ptr(), module.description.as_ptr());
+    /// Each import module is offered to WasmEdge as a plugin of its own.
+    fn new(module: Module) -> Self {
+        let (plugin, description) = match module {
+            Module::TensorFlow => (module.name(), c"TensorFlow models, by wasmedge-tract"),
+            Module::Lite => (module.name(), c"TensorFlow Lite models, by wasmedge-tract"),
+            Module::Image => (module.name(), c"Image decoding, by wasmedge-tract"),
+            Module::WasiNn => (c"wasi_nn", c"WASI-NN for TensorFlow Lite, by wasmedge-tract"),
+        };
+        let (name, description) = (plugin.as_ptr(), description.as_ptr());
         let registration = Box::into_raw(Box::new(Registration {
             descriptor: ffi::ModuleDescriptor { name, description, create },
-            name: module.name,
-            functions: (module.functions)(),
+            module,
+            functions: exports::of(module),
         }));
         let wasmedge =
             [ffi::WasmEdge_VersionGetMajor(), ffi::WasmEdge_VersionGetMinor(), ffi::WasmEdge_VersionGetPatch()];
@@ -70,7 +80,7 @@ impl Plugin {
             modules: registration.cast(),
             options: ptr::null(),
         };
-        Self { descriptor, name: module.plugin }
+        Self { descriptor, name: plugin }
     }
 }
 
@@ -87,5 +97,5 @@ fn api_version(wasmedge: [u32; 3]) -> u32 {
 unsafe extern "C" fn create(descriptor: *const ffi::ModuleDescriptor) -> *mut ffi::ModuleInstance {
     // SAFETY: WasmEdge passes the pointer that `Plugin::new` gave it, which is to a leaked `Registration`.
     let registration: &'static Registration = unsafe { &*descriptor.cast() };
-    instance::create(registration.name, &registration.functions)
+    instance::create(registration.module, &registration.functions)
 }

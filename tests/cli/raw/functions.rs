@@ -1,4 +1,6 @@
-//! Every host function, with arguments that it accepts. A test of the plugin fails if one is missing here.
+//! Every host function, with arguments that it accepts. A test fails if the table has one that is missing here.
+//!
+//! The signatures are written out afresh, so that a change to a released row of the table fails the tests.
 
 use Arg::*;
 
@@ -120,6 +122,7 @@ fn own_models(add: Add) {
     let (options, reply) = (|| Array(words(&[0, 1, 0]), 3), || room(256));
 
     add(TF, "tract_last_error", &[reply(), OUT]);
+    add(TF, "tract_log_last_error", &[]);
     add(TF, "tract_detect_format", &[Span(model("affine.tflite")), OUT]);
     add(TF, "tract_upload_create", &[OUT]);
     add(TF, "tract_upload_append", &[upload(), text("file"), row()]);

@@ -5,7 +5,10 @@ mod order;
 mod wasi_nn;
 mod world;
 
+use std::collections::BTreeSet;
+
 use functions::{Arg, Function, Object};
+use wasmedge_tract_abi::{Module, SECTIONS};
 use world::World;
 
 use crate::host::{Host, Outcome, hosts, models};
@@ -170,6 +173,21 @@ fn overlap_all(script: &mut Script, function: &Function, args: &mut [Vec<Value>]
     }
 }
 
+/// The module and name of each row in the table of host functions. Of two modules that share a handler, the first.
+fn table(is_wanted: impl Fn(Module) -> bool) -> BTreeSet<(String, &'static str)> {
+    let sections = SECTIONS.iter().filter(|section| is_wanted(section.modules[0]));
+    sections
+        .flat_map(|section| section.functions.iter().map(|row| (section.modules[0].to_string(), row.name)))
+        .collect()
+}
+
+#[test]
+fn every_function_of_the_table_is_probed() {
+    let probed = functions::all().into_iter().map(|function| (function.module.to_owned(), function.name)).collect();
+    let table = table(|module| module != Module::WasiNn);
+    assert_eq!(Vec::from_iter(table.symmetric_difference(&probed)), Vec::<&(String, &str)>::new());
+}
+
 #[test]
 fn every_function_survives_every_spoiled_argument() {
     for host in hosts().map(|host| host.with("WASMEDGE_TRACT_MODEL_DIRS", models())) {
@@ -179,6 +197,31 @@ fn every_function_survives_every_spoiled_argument() {
 
 #[test]
 fn every_function_refuses_a_guest_without_memory() {
+    for memory in ["", "(memory 0)"] {
+        assert_every_function_refuses(memory, "the guest has no memory");
+    }
+}
+
+/// Another thread could change it while the host reads it.
+#[test]
+fn every_function_refuses_a_shared_memory() {
+    let cause = "the guest's memory is shared; build the guest without WebAssembly threads";
+    assert_every_function_refuses("(memory 1 1 shared)", cause);
+}
+
+#[test]
+fn a_memory_with_a_maximum_is_not_taken_for_a_shared_one() {
+    let guest = r#"(module (import "wasmedge_tensorflow" "tract_upload_create" (func (param i32) (result i32)))
+                     (memory 1 1) (func (export "_start") (if (call 0 (i32.const 0)) (then unreachable))))"#;
+    hosts().for_each(|host| assert_eq!(run_with_threads(&host, guest).text(), ""));
+}
+
+fn run_with_threads(host: &Host, text: &str) -> Outcome {
+    host.write("guest.wasm", wat::parse_str(text).unwrap());
+    Outcome::of(host.command().args(["--enable-threads", "guest.wasm"]))
+}
+
+fn assert_every_function_refuses(memory: &str, cause: &str) {
     let (functions, mut imports, mut calls) = (functions::all(), String::new(), String::new());
     for (index, Function { module, name, args }) in functions.iter().enumerate() {
         let types = args.iter().flat_map(|arg| match arg {
@@ -195,11 +238,10 @@ fn every_function_refuses_a_guest_without_memory() {
         calls += &format!("(block (call {index} {args}) (br 0))");
     }
     for host in hosts() {
-        let outcome: Outcome = host.run_text(&format!(r#"(module {imports} (func (export "_start") {calls}))"#));
-        let expected: String = functions
-            .iter()
-            .map(|function| format!("wasmedge-tract: {}: the guest has no memory\n", function.name))
-            .collect();
+        let outcome =
+            run_with_threads(&host, &format!(r#"(module {imports} {memory} (func (export "_start") {calls}))"#));
+        let expected: String =
+            functions.iter().map(|function| format!("wasmedge-tract: {}: {cause}\n", function.name)).collect();
         assert_eq!((outcome.text(), &*outcome.stderr), ("", &*expected));
     }
 }

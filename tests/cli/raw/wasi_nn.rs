@@ -2,6 +2,7 @@
 
 use std::env;
 
+use wasmedge_tract_abi::Module;
 use xtask::paths;
 
 use crate::host::{Host, hosts, model};
@@ -86,6 +87,9 @@ fn bad_calls_fail_and_a_good_inference_follows() {
     }
     calls.extend(bad.into_iter().map(|(name, args)| (name, args, INVALID_ARGUMENT)));
     calls.extend([("compute", vec![context], 0), ("get_output", vec![context, I32(0), I32(y), I32(12), I32(size)], 0)]);
+
+    let failing = calls.iter().filter(|(.., errno)| *errno != 0).map(|(name, ..)| (NN.to_owned(), *name));
+    assert_eq!(super::table(|module| module == Module::WasiNn), failing.collect());
 
     let results: Vec<_> = calls.iter().map(|(name, args, _)| script.call(NN, name, args)).collect();
     for host in hosts().map(switched_on) {

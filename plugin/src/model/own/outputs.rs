@@ -96,8 +96,7 @@ pub fn arg_max(
     session: u32,
     name: Span,
     scores: u32,
-    to: Pointer,
-    count: u32,
+    (to, count): (Pointer, u32),
     reply: Reply,
 ) -> Result<()> {
     let (session, to) = (vm.session(session)?, to.span(2 * count as usize)?);

@@ -12,8 +12,8 @@ use crate::model::shape::{Shape, declared, dtype};
 const SAME_SHAPE: u32 = u32::MAX;
 
 /// Records may all name one large buffer, and a host cannot interrupt a guest while it is in a call.
-const MOST_BUFFERS: usize = 4096;
-const MOST_BUFFER_BYTES: u64 = 4 << 30;
+const MAX_BUFFERS: usize = 4096;
+const MAX_BUFFER_BYTES: u64 = 4 << 30;
 
 const CLEAR_INPUTS: u32 = 1;
 const CLEAR_OUTPUTS: u32 = 2;
@@ -132,8 +132,8 @@ impl Buffer {
     fn check(&self, memory: &Memory, total: &mut u64) -> Result<()> {
         memory.name(self.name)?;
         *total += memory.bytes(self.data)?.len() as u64;
-        if *total > MOST_BUFFER_BYTES {
-            return Err(error!(InvalidArgument, "a list of buffers may hold at most {MOST_BUFFER_BYTES} bytes in all"));
+        if *total > MAX_BUFFER_BYTES {
+            return Err(error!(InvalidArgument, "a list of buffers may hold at most {MAX_BUFFER_BYTES} bytes in all"));
         }
         Ok(())
     }
@@ -146,10 +146,10 @@ fn buffers(memory: &Memory, buffers: Buffers) -> Result<impl Iterator<Item = Buf
         data: Span { start, len },
     };
     let records = memory.records(buffers)?;
-    if records.len() > MOST_BUFFERS {
+    if records.len() > MAX_BUFFERS {
         return Err(error!(
             InvalidArgument,
-            "a call has {} buffers, and may have at most {MOST_BUFFERS}",
+            "a call has {} buffers, and may have at most {MAX_BUFFERS}",
             records.len()
         ));
     }

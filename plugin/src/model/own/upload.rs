@@ -26,9 +26,9 @@ impl Upload {
     }
 
     pub fn append(&mut self, name: &str, piece: &[u8]) -> Result<()> {
-        let (size, most) = (self.size.saturating_add(piece.len()), settings().engine.limits.model_bytes);
-        if size > most {
-            return Err(error!(Limit, "the model has over {most} bytes, the limit of WASMEDGE_TRACT_MAX_MODEL_BYTES"));
+        let (size, max) = (self.size.saturating_add(piece.len()), settings().engine.limits.model_bytes);
+        if size > max {
+            return Err(error!(Limit, "the model has over {max} bytes, the limit of WASMEDGE_TRACT_MAX_MODEL_BYTES"));
         }
         let overhead = if self.files.contains_key(name) { 0 } else { name.len() + FILE_OVERHEAD };
         self.memory.grow(piece.len() + overhead)?;

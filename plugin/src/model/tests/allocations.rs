@@ -38,7 +38,7 @@ impl Guest {
 
 #[test]
 fn a_lite_session() {
-    let mut guest = Guest::new(lite_functions(), AFFINE);
+    let mut guest = Guest::new(Module::Lite, AFFINE);
     guest.call("create_session", &[MODEL, guest.model_len(), OUT]);
     guest.assert_warm_turns_allocate_nothing(|guest| {
         guest.call("append_input", &[0, X, 1, DATA, 12]);
@@ -53,7 +53,7 @@ fn a_lite_session() {
 
 #[test]
 fn a_tensorflow_session() {
-    let mut guest = Guest::new(tensorflow_functions(), GRAPH);
+    let mut guest = Guest::new(Module::TensorFlow, GRAPH);
     let session = guest.call("wasmedge_tensorflow_create_session", &[MODEL, guest.model_len()]);
     guest.assert_warm_turns_allocate_nothing(|guest| {
         guest.call("wasmedge_tensorflow_append_input", &[session, X, 1, 0, SHAPE, 2, 1, DATA, 12]);

@@ -5,10 +5,12 @@ mod allocations;
 
 use std::sync::Arc;
 
+use wasmedge_tract_abi::Module;
 use wasmedge_tract_engine::Format;
 
-use super::{engine, lite_functions, tensorflow_functions, wasi_nn};
+use super::engine;
 use crate::error::{Kind, Result};
+use crate::exports;
 use crate::function::Function;
 use crate::vm::Vm;
 
@@ -31,14 +33,14 @@ struct Guest {
 }
 
 impl Guest {
-    fn new(functions: Vec<Function>, model: &[u8]) -> Self {
+    fn new(module: Module, model: &[u8]) -> Self {
         let words = [
             &[0, u64::from(u16::from_le_bytes(*b"xy")), 1, 0, 3, 0, 0, 0, 0][..],
             &[X, 1, 1, DATA, 12, Y, 1, 1, DATA, 12],
         ];
         let memory =
             words.concat().iter().flat_map(|&word| (word as u32).to_le_bytes()).chain(model.to_vec()).collect();
-        Self { functions, vm: Vm::default(), memory }
+        Self { functions: exports::of(module), vm: Vm::default(), memory }
     }
 
     fn call(&mut self, name: &str, arguments: &[u64]) -> u64 {
@@ -47,8 +49,8 @@ impl Guest {
 
     fn try_call(&mut self, name: &str, arguments: &[u64]) -> Result<u64> {
         let function = self.functions.iter().find(|function| function.name == name).unwrap();
-        let result = function.call(&mut self.vm, Some(&mut self.memory), &mut arguments.iter().copied());
-        self.vm.last_error.take().map_or(Ok(result), Err)
+        let result = function.call(&mut self.vm, Ok(&mut self.memory), &mut arguments.iter().copied());
+        self.vm.last_failure.take().map_or(Ok(result), |failure| Err(failure.error))
     }
 
     fn model_len(&self) -> u64 {
@@ -58,7 +60,7 @@ impl Guest {
 
 #[test]
 fn the_names_of_fetches_are_charged_until_they_are_cleared() {
-    let mut guest = Guest::new(tensorflow_functions(), GRAPH);
+    let mut guest = Guest::new(Module::TensorFlow, GRAPH);
     let session = guest.call("wasmedge_tensorflow_create_session", &[MODEL, guest.model_len()]);
     let before = guest.vm.budget.used();
     // Until a run, nothing tells how many outputs a node has, so each index is another tensor.
@@ -74,7 +76,7 @@ fn the_names_of_fetches_are_charged_until_they_are_cleared() {
 fn a_graph_holds_nothing_that_it_is_not_charged_for() {
     // With a tail of its own, no other test has this model.
     let file = [AFFINE, b"tail"].concat();
-    let mut guest = Guest::new(wasi_nn::functions(), &file);
+    let mut guest = Guest::new(Module::WasiNn, &file);
     guest.memory[DATA as usize..][..8].copy_from_slice(&((file.len() as u64) << 32 | MODEL).to_le_bytes());
     let model = engine().load(&file, Format::TensorFlowLite, &guest.vm.budget).unwrap();
     let holders = Arc::strong_count(&model);
@@ -86,7 +88,7 @@ fn a_graph_holds_nothing_that_it_is_not_charged_for() {
 #[test]
 fn one_call_cannot_copy_a_large_buffer_over_and_over() {
     const LEN: u64 = 12 << 17;
-    let mut guest = Guest::new(lite_functions(), AFFINE);
+    let mut guest = Guest::new(Module::Lite, AFFINE);
     guest.call("create_session", &[MODEL, guest.model_len(), OUT]);
     let records = guest.memory.len() as u64;
     guest.memory.extend([X, 1, 1, 0, LEN].map(|word| (word as u32).to_le_bytes()).as_flattened().repeat(4096));
@@ -99,7 +101,7 @@ fn one_call_cannot_copy_a_large_buffer_over_and_over() {
 
 #[test]
 fn upstreams_functions_see_our_run_after_a_failed_one_of_theirs() {
-    let mut guest = Guest::new(lite_functions(), AFFINE);
+    let mut guest = Guest::new(Module::Lite, AFFINE);
     guest.call("create_session", &[MODEL, guest.model_len(), OUT]);
     assert_eq!(guest.try_call("run_session", &[0]).unwrap_err().kind, Kind::MissingInput);
     guest.call("tract_run", &[0, BUFFERS, 1, 0, 0]);

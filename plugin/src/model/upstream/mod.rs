@@ -13,9 +13,9 @@ use crate::memory::{Array, Memory, Pointer, Span};
 use crate::vm::Vm;
 
 /// A 0.2 tensor handle has 16 bits for the fetch.
-const MOST_FETCHES: usize = u16::MAX as usize;
+const MAX_FETCHES: usize = u16::MAX as usize;
 /// How many tensors a message lists.
-const MOST_LISTED: u32 = 64;
+const MAX_LISTED: u32 = 64;
 
 /// Which of the two modules a function or a session belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -123,8 +123,8 @@ impl Adapter<'_> {
 
     fn fetch(&mut self, name: &str) -> Result<()> {
         if self.find_fetch(name)?.is_none() {
-            if self.state.fetches.len() == MOST_FETCHES {
-                return Err(error!(Limit, "a session may fetch at most {MOST_FETCHES} tensors"));
+            if self.state.fetches.len() == MAX_FETCHES {
+                return Err(error!(Limit, "a session may fetch at most {MAX_FETCHES} tensors"));
             }
             let canonical = self.session.model().tensor(name)?.name;
             let memory = self.state.budget.reserve(size_of::<(String, Reservation)>() + canonical.capacity())?;
@@ -172,8 +172,8 @@ impl Adapter<'_> {
             Family::TensorFlow => (self.find_fetch(name)?, "the tensors given to append_output"),
         };
         found.map(|index| index as u32).ok_or_else(|| {
-            let names: Vec<_> = (0..MOST_LISTED).map_while(|index| self.tensor_name(index)).collect();
-            let more = if self.tensor_name(MOST_LISTED).is_some() { " and more" } else { "" };
+            let names: Vec<_> = (0..MAX_LISTED).map_while(|index| self.tensor_name(index)).collect();
+            let more = if self.tensor_name(MAX_LISTED).is_some() { " and more" } else { "" };
             error!(UnknownTensor, "{name:?} is not among {what}, which are {names:?}{more}")
         })
     }

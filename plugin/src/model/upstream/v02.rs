@@ -5,69 +5,9 @@ use std::fmt::Write;
 
 use super::{Adapter, Contents, Family, Feed, no_result};
 use crate::error::{Result, error};
-use crate::function::{Call, Function, Returns, ValueType};
+use crate::function::Call;
 use crate::memory::{Array, Pointer, Span};
 use crate::vm::Vm;
-
-const HANDLE: Returns = Returns::Value(ValueType::I64);
-const LENGTH: Returns = Returns::Value(ValueType::I32);
-
-pub fn functions(family: Family) -> Vec<Function> {
-    let (prefix, mut functions) = match family {
-        Family::TensorFlow => ("wasmedge_tensorflow_", tensorflow_functions()),
-        Family::Lite => ("wasmedge_tensorflowlite_", lite_functions()),
-    };
-    functions.extend([
-        Function::new("create_session", HANDLE, move |Call { memory, vm }: &mut Call, model: Span| {
-            Ok(Handle { session: family.create(vm, memory.bytes(model)?)?, tensor: None }.pack())
-        }),
-        Function::new("delete_session", Returns::Nothing, move |call: &mut Call, handle: u64| {
-            if let Some(Handle { session, tensor: None }) = Handle::unpack(handle) {
-                family.delete(call.vm, session);
-            }
-            Ok(())
-        }),
-        Function::new("run_session", Returns::FLAG, move |call: &mut Call, handle: u64| {
-            session(family, call.vm, handle)?.run()
-        }),
-        Function::new("get_tensor_len", LENGTH, move |call: &mut Call, handle: u64| {
-            with_contents(family, call.vm, handle, |contents| contents.guest_len().map(u64::from))
-        }),
-        Function::new(
-            "get_tensor_data",
-            Returns::Nothing,
-            move |Call { memory, vm }: &mut Call, handle: u64, to: Pointer| {
-                with_contents(family, vm, handle, |contents| {
-                    contents.copy_to(memory.bytes_mut(to.span(contents.len())?)?);
-                    Ok(())
-                })
-            },
-        ),
-    ]);
-    functions.iter_mut().for_each(|function| function.name.insert_str(0, prefix));
-    functions
-}
-
-fn tensorflow_functions() -> Vec<Function> {
-    vec![
-        Function::new("append_input", Returns::Nothing, append_input),
-        Function::new("append_output", Returns::Nothing, append_output),
-        Function::new("get_output_tensor", HANDLE, get_output_tensor),
-        Function::new("clear_input", Returns::Nothing, |call: &mut Call, handle: u64| {
-            clear(call.vm, handle, |session| session.clear_feeds())
-        }),
-        Function::new("clear_output", Returns::Nothing, |call: &mut Call, handle: u64| {
-            clear(call.vm, handle, |session| session.clear_fetches())
-        }),
-    ]
-}
-
-fn lite_functions() -> Vec<Function> {
-    vec![
-        Function::new("append_input", Returns::Nothing, append_lite_input),
-        Function::new("get_output_tensor", HANDLE, get_lite_output_tensor),
-    ]
-}
 
 /// From the top: the session's number plus 1 in 32 bits, then the epoch and the tensor's number plus 1 in 16 each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,7 +39,22 @@ fn session(family: Family, vm: &mut Vm, handle: u64) -> Result<Adapter<'_>> {
     }
 }
 
-fn append_input(
+pub fn create_session(family: Family, Call { memory, vm }: &mut Call, model: Span) -> Result<u64> {
+    Ok(Handle { session: family.create(vm, memory.bytes(model)?)?, tensor: None }.pack())
+}
+
+pub fn delete_session(family: Family, call: &mut Call, handle: u64) -> Result<()> {
+    if let Some(Handle { session, tensor: None }) = Handle::unpack(handle) {
+        family.delete(call.vm, session);
+    }
+    Ok(())
+}
+
+pub fn run_session(family: Family, call: &mut Call, handle: u64) -> Result<()> {
+    session(family, call.vm, handle)?.run()
+}
+
+pub fn append_input(
     Call { memory, vm }: &mut Call,
     handle: u64,
     node: Span,
@@ -113,7 +68,7 @@ fn append_input(
     })
 }
 
-fn append_lite_input(Call { memory, vm }: &mut Call, handle: u64, name: Span, data: Span) -> Result<()> {
+pub fn append_lite_input(Call { memory, vm }: &mut Call, handle: u64, name: Span, data: Span) -> Result<()> {
     feed(session(Family::Lite, vm, handle)?, |adapter| {
         Ok(adapter.session.feed_bytes(memory.name(name)?, memory.bytes(data)?)?)
     })
@@ -126,9 +81,17 @@ fn feed(mut session: Adapter, feed: impl FnOnce(&mut Adapter) -> Result<()>) -> 
     })
 }
 
-fn append_output(Call { memory, vm }: &mut Call, handle: u64, node: Span, index: u32) -> Result<()> {
+pub fn append_output(Call { memory, vm }: &mut Call, handle: u64, node: Span, index: u32) -> Result<()> {
     let mut session = session(Family::TensorFlow, vm, handle)?;
     with_index(memory.name(node)?, index, |name| session.fetch(name))
+}
+
+pub fn clear_input(call: &mut Call, handle: u64) -> Result<()> {
+    clear(call.vm, handle, |session| session.clear_feeds())
+}
+
+pub fn clear_output(call: &mut Call, handle: u64) -> Result<()> {
+    clear(call.vm, handle, |session| session.clear_fetches())
 }
 
 /// Version 0.2.1 of upstream's crate clears a session after deleting it, so a stale handle is not worth a line.
@@ -139,14 +102,14 @@ fn clear(vm: &mut Vm, handle: u64, clear: impl FnOnce(&mut Adapter)) -> Result<(
     Ok(())
 }
 
-fn get_output_tensor(Call { memory, vm }: &mut Call, handle: u64, node: Span, index: u32) -> Result<u64> {
+pub fn get_output_tensor(Call { memory, vm }: &mut Call, handle: u64, node: Span, index: u32) -> Result<u64> {
     let session = session(Family::TensorFlow, vm, handle)?;
     let tensor = with_index(memory.name(node)?, index, |name| session.tensor(name))?;
     session.contents(tensor)?.ok_or_else(no_result)?;
     tensor_handle(handle, &session, tensor)
 }
 
-fn get_lite_output_tensor(Call { memory, vm }: &mut Call, handle: u64, name: Span) -> Result<u64> {
+pub fn get_lite_output_tensor(Call { memory, vm }: &mut Call, handle: u64, name: Span) -> Result<u64> {
     let session = session(Family::Lite, vm, handle)?;
     tensor_handle(handle, &session, session.tensor(memory.name(name)?)?)
 }
@@ -156,6 +119,17 @@ fn tensor_handle(session_handle: u64, session: &Adapter, tensor: u32) -> Result<
     let handle = Handle::unpack(session_handle).zip(tensor);
     let handle = handle.map(|(handle, tensor)| Handle { tensor: Some((session.state.epoch, tensor)), ..handle });
     handle.map(Handle::pack).ok_or_else(|| error!(Limit, "only a model's first {} outputs have handles", u16::MAX))
+}
+
+pub fn get_tensor_len(family: Family, call: &mut Call, handle: u64) -> Result<u64> {
+    with_contents(family, call.vm, handle, |contents| contents.guest_len().map(u64::from))
+}
+
+pub fn get_tensor_data(family: Family, Call { memory, vm }: &mut Call, handle: u64, to: Pointer) -> Result<()> {
+    with_contents(family, vm, handle, |contents| {
+        contents.copy_to(memory.bytes_mut(to.span(contents.len())?)?);
+        Ok(())
+    })
 }
 
 /// Handle 0 is an empty tensor: upstream's crate passes it on after a failure that has been logged already.

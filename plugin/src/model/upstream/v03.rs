@@ -4,7 +4,7 @@ use wasmedge_tract_engine::SessionOptions;
 
 use super::{Family, Feed, no_result, saved_model};
 use crate::error::{Kind, Result, error};
-use crate::function::{Call, Function, Returns};
+use crate::function::{Call, Errno};
 use crate::memory::{Array, Pointer, Span};
 use crate::model::{GuestSession, engine};
 use crate::settings::settings;
@@ -24,73 +24,23 @@ fn errno(kind: Kind, is_busy: bool) -> u32 {
     }
 }
 
-const ERRNO: Returns = Returns::Code(|kind| errno(kind, false));
-const RUN_ERRNO: Returns = Returns::Code(|kind| errno(kind, true));
-const FEED_ERRNO: Returns =
-    Returns::Code(|kind| errno(kind, matches!(kind, Kind::WrongSize | Kind::WrongType | Kind::Limit)));
-const LITE_CREATE_ERRNO: Returns = Returns::Code(|kind| errno(kind, kind != Kind::BadModel));
+pub const ERRNO: Errno = |kind| errno(kind, false);
+pub const RUN_ERRNO: Errno = |kind| errno(kind, true);
+pub const FEED_ERRNO: Errno = |kind| errno(kind, matches!(kind, Kind::WrongSize | Kind::WrongType | Kind::Limit));
+pub const LITE_CREATE_ERRNO: Errno = |kind| errno(kind, kind != Kind::BadModel);
 
-pub fn functions(family: Family) -> Vec<Function> {
-    let (create_errno, mut functions) = match family {
-        Family::TensorFlow => (ERRNO, tensorflow_functions()),
-        Family::Lite => (LITE_CREATE_ERRNO, vec![Function::new("append_input", ERRNO, append_lite_input)]),
-    };
-    functions.extend([
-        Function::new(
-            "create_session",
-            create_errno,
-            move |Call { memory, vm }: &mut Call, model: Span, out: Pointer| {
-                memory.check_u32(out)?;
-                let session = family.create(vm, memory.bytes(model)?)?;
-                memory.write_u32(out, session)
-            },
-        ),
-        Function::new("delete_session", ERRNO, move |call: &mut Call, session: u32| {
-            family.delete(call.vm, session);
-            Ok(())
-        }),
-        Function::new("run_session", RUN_ERRNO, move |call: &mut Call, session: u32| {
-            family.session(call.vm, session)?.run()
-        }),
-        Function::new("get_output_tensor", ERRNO, move |call: &mut Call, session: u32, name: Span, out: Pointer| {
-            let session = family.session(call.vm, session)?;
-            call.memory.check_u32(out)?;
-            let tensor = session.tensor(call.memory.name(name)?)?;
-            call.memory.write_u32(out, tensor)
-        }),
-        Function::new("get_tensor_len", ERRNO, move |call: &mut Call, session: u32, tensor: u32, out: Pointer| {
-            let session = family.session(call.vm, session)?;
-            call.memory.check_u32(out)?;
-            call.memory.write_u32(out, session.contents(tensor)?.map_or(Ok(0), |contents| contents.guest_len())?)
-        }),
-        Function::new(
-            "get_tensor_data",
-            ERRNO,
-            move |call: &mut Call, session: u32, tensor: u32, to: Span, out: Pointer| {
-                get_tensor_data(family, call, session, tensor, to, out)
-            },
-        ),
-    ]);
-    functions
+pub fn create_session(family: Family, Call { memory, vm }: &mut Call, model: Span, out: Pointer) -> Result<()> {
+    memory.check_u32(out)?;
+    let session = family.create(vm, memory.bytes(model)?)?;
+    memory.write_u32(out, session)
 }
 
-fn tensorflow_functions() -> Vec<Function> {
-    vec![
-        Function::new("create_session_saved_model", ERRNO, create_session_saved_model),
-        Function::new("append_input", FEED_ERRNO, append_input),
-        Function::new("append_output", ERRNO, |Call { memory, vm }: &mut Call, session: u32, name: Span| {
-            Family::TensorFlow.session(vm, session)?.fetch(memory.name(name)?)
-        }),
-        Function::new("clear_input", ERRNO, |call: &mut Call, session: u32| {
-            Family::TensorFlow.session(call.vm, session).map(|mut session| session.clear_feeds())
-        }),
-        Function::new("clear_output", ERRNO, |call: &mut Call, session: u32| {
-            Family::TensorFlow.session(call.vm, session).map(|mut session| session.clear_fetches())
-        }),
-    ]
-}
-
-fn create_session_saved_model(Call { memory, vm }: &mut Call, path: Span, tags: Array<2>, out: Pointer) -> Result<()> {
+pub fn create_session_saved_model(
+    Call { memory, vm }: &mut Call,
+    path: Span,
+    tags: Array<2>,
+    out: Pointer,
+) -> Result<()> {
     memory.check_u32(out)?;
     let (path, tags) = (memory.name(path)?, memory.names(tags)?);
     let session = GuestSession::open(vm, SessionOptions::default(), |vm| {
@@ -100,7 +50,12 @@ fn create_session_saved_model(Call { memory, vm }: &mut Call, path: Span, tags: 
     memory.write_u32(out, session)
 }
 
-fn append_input(
+pub fn delete_session(family: Family, call: &mut Call, session: u32) -> Result<()> {
+    family.delete(call.vm, session);
+    Ok(())
+}
+
+pub fn append_input(
     Call { memory, vm }: &mut Call,
     session: u32,
     name: Span,
@@ -111,11 +66,40 @@ fn append_input(
     Family::TensorFlow.session(vm, session)?.feed(memory, memory.name(name)?, Feed { shape, dtype, data })
 }
 
-fn append_lite_input(Call { memory, vm }: &mut Call, session: u32, name: Span, data: Span) -> Result<()> {
+pub fn append_lite_input(Call { memory, vm }: &mut Call, session: u32, name: Span, data: Span) -> Result<()> {
     Ok(Family::Lite.session(vm, session)?.session.feed_bytes(memory.name(name)?, memory.bytes(data)?)?)
 }
 
-fn get_tensor_data(
+pub fn append_output(Call { memory, vm }: &mut Call, session: u32, name: Span) -> Result<()> {
+    Family::TensorFlow.session(vm, session)?.fetch(memory.name(name)?)
+}
+
+pub fn clear_input(call: &mut Call, session: u32) -> Result<()> {
+    Family::TensorFlow.session(call.vm, session).map(|mut session| session.clear_feeds())
+}
+
+pub fn clear_output(call: &mut Call, session: u32) -> Result<()> {
+    Family::TensorFlow.session(call.vm, session).map(|mut session| session.clear_fetches())
+}
+
+pub fn run_session(family: Family, call: &mut Call, session: u32) -> Result<()> {
+    family.session(call.vm, session)?.run()
+}
+
+pub fn get_output_tensor(family: Family, call: &mut Call, session: u32, name: Span, out: Pointer) -> Result<()> {
+    let session = family.session(call.vm, session)?;
+    call.memory.check_u32(out)?;
+    let tensor = session.tensor(call.memory.name(name)?)?;
+    call.memory.write_u32(out, tensor)
+}
+
+pub fn get_tensor_len(family: Family, call: &mut Call, session: u32, tensor: u32, out: Pointer) -> Result<()> {
+    let session = family.session(call.vm, session)?;
+    call.memory.check_u32(out)?;
+    call.memory.write_u32(out, session.contents(tensor)?.map_or(Ok(0), |contents| contents.guest_len())?)
+}
+
+pub fn get_tensor_data(
     family: Family,
     Call { memory, vm }: &mut Call,
     session: u32,
