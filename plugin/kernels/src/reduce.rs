@@ -198,7 +198,7 @@ fn update<I: Isa>(isa: I, values: &mut [f32], function: impl Fn(I::Vector) -> I:
     }
 }
 
-/// The index of the first largest element in each row of `row_len`. `O` is `i32` or `i64`.
+/// The index of the first largest element in each row of `row_len`, leaving NaN out. `O` is `i32` or `i64`.
 pub fn argmax<T: Element, O: From<i32> + Send>(
     context: &mut Context,
     row_len: usize,
@@ -217,7 +217,8 @@ pub fn argmax<T: Element, O: From<i32> + Send>(
         }
         for (row, index) in rows {
             let better = |best: (i32, T), (at, &value)| if value > best.1 { (at, value) } else { best };
-            *index = (0..).zip(row).fold((0, row[0]), better).0.into();
+            let first = row.iter().position(|value| value.partial_cmp(value).is_some()).unwrap_or(0);
+            *index = (0..).zip(row).fold((first as i32, row[first]), better).0.into();
         }
     })
 }

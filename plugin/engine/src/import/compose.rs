@@ -56,11 +56,22 @@ impl Builder {
         self.add(FoldDepth, &[images, unfolded[2]])
     }
 
+    /// The transpose of a convolution, from `[x, weights, output shape]`. The weights are HWOI.
+    pub fn transposed_conv(&mut self, [x, weights, shape]: [Wire; 3], bias: Wire, sliding: Sliding) -> Wire {
+        if sliding.dilation == [1; 2] {
+            let conv = Conv::new(Layer::Transposed, Order::Hwoi, sliding);
+            return self.add(conv, &[x, weights, bias, Wire::ABSENT, shape]);
+        }
+        let (spread, plane) = (self.add(SpreadPixels(sliding), &[x, weights, shape]), self.integers(&[0, 1]));
+        let mirrored = self.add(Reverse, &[weights, plane]);
+        let sliding = Sliding { dilation: sliding.dilation, ..Sliding::POINTWISE };
+        self.add(Conv::new(Layer::Image { groups: Some(1) }, Order::Hwoi, sliding), &[spread, mirrored, bias])
+    }
+
     /// The transpose of [`Self::conv_3d`], from `[x, weights, output shape]`. The weights are DHWOI.
     pub fn transposed_conv_3d(&mut self, operands: [Wire; 3], bias: Wire, plane: Sliding, depth: Depth) -> Wire {
         let spread = self.add_many(SpreadDepth(depth), &operands, 4);
-        let conv = Conv::new(Layer::Transposed, Order::Hwoi, plane);
-        let images = self.add(conv, &[spread[0], spread[1], bias, Wire::ABSENT, spread[3]]);
+        let images = self.transposed_conv([spread[0], spread[1], spread[3]], bias, plane);
         self.add(FoldDepth, &[images, spread[2]])
     }
 

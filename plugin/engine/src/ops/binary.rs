@@ -1,5 +1,6 @@
 //! Functions of two elements, with broadcasting.
 
+use half::f16;
 use tract_core::ops::binary::TypedBinOp;
 use tract_core::ops::{logic, math};
 
@@ -22,7 +23,10 @@ pub(crate) enum Binary {
     Prelu,
     Pow,
     Atan2,
+    /// The quotient of floats is rounded to their own precision first, so that 1 by 0.1 is 10.
     FloorDiv,
+    /// The quotient of floats is taken in `float64`, so that 1 by 0.1 is 9.
+    FloorDivWide,
     FloorMod,
     TruncateDiv,
     TruncateMod,
@@ -67,14 +71,12 @@ impl Binary {
     }
 
     /// tract's operator for floats.
-    pub(crate) fn tract(self) -> Option<TypedBinOp> {
+    fn tract(self) -> Option<TypedBinOp> {
         Some(match self {
             Add => math::add(),
             Sub => math::sub(),
             Mul => math::mul(),
             Div => math::div(),
-            Min => math::min(),
-            Max => math::max(),
             Pow => math::pow(),
             TruncateMod => math::rem(),
             _ => return None,
@@ -103,48 +105,61 @@ impl Binary {
         })
     }
 
-    /// The functions that tract lacks. Quotients are rounded in the tensors' own precision first.
-    fn of_floats(self, single: bool) -> Option<impl Fn(f64, f64) -> f64> {
-        let quotient = move |a: f64, b: f64| if single { f64::from((a / b) as f32) } else { a / b };
-        let known = !matches!(self, And | Or | Xor | ShiftLeft | ShiftRight);
-        known.then_some(move |a: f64, b: f64| match self {
-            DivNoNan | MulNoNan if b == 0.0 => 0.0,
-            Xdivy | Xlogy | Xlog1py if a == 0.0 => 0.0,
-            DivNoNan | Xdivy => a / b,
-            Xlogy => a * b.ln(),
-            Xlog1py => a * b.ln_1p(),
-            SquaredDifference => (a - b) * (a - b),
-            Prelu if a >= 0.0 => a,
-            Atan2 => a.atan2(b),
-            FloorDiv => quotient(a, b).floor(),
-            TruncateDiv => quotient(a, b).trunc(),
-            FloorMod if a % b != 0.0 && (a < 0.0) != (b < 0.0) => a % b + b,
-            FloorMod => a % b,
-            _ => a * b,
-        })
-    }
-
-    /// Wraps on overflow, as TensorFlow does. `None` where the result is not defined.
-    fn of_integers(self, a: i128, b: i128, bits: i128) -> Option<i128> {
-        let rounded_up = || a % b != 0 && (a < 0) != (b < 0);
-        Some(match self {
-            Add => a + b,
-            Sub => a - b,
-            Mul | MulNoNan => a.wrapping_mul(b),
-            Min => a.min(b),
-            Max => a.max(b),
-            SquaredDifference => (a - b).wrapping_mul(a - b),
-            Pow => a.wrapping_pow(u32::try_from(b).ok()?),
-            DivNoNan if b == 0 => 0,
-            Div | TruncateDiv | DivNoNan => a.checked_div(b)?,
-            FloorDiv => a.checked_div(b)? - i128::from(rounded_up()),
-            TruncateMod => a.checked_rem(b)?,
-            FloorMod => a.checked_rem(b)? + if rounded_up() { b } else { 0 },
-            ShiftLeft => a << b.clamp(0, bits - 1),
-            ShiftRight => a >> b.clamp(0, bits - 1),
+    /// The functions of floats that are not left to tract.
+    fn of_floats(self, dtype: DType) -> Option<fn(f64, f64) -> f64> {
+        Some(match (self, dtype) {
+            (Min, _) => |a, b| if b < a || b.is_nan() { b } else { a },
+            (Max, _) => |a, b| if b > a || b.is_nan() { b } else { a },
+            (DivNoNan, _) => |a, b| if b == 0.0 { 0.0 } else { a / b },
+            (MulNoNan, _) => |a, b| if b == 0.0 { 0.0 } else { a * b },
+            (Xdivy, _) => |a, b| if a == 0.0 { 0.0 } else { a / b },
+            (Xlogy, _) => |a, b| if a == 0.0 { 0.0 } else { a * b.ln() },
+            (Xlog1py, _) => |a, b| if a == 0.0 { 0.0 } else { a * b.ln_1p() },
+            (SquaredDifference, _) => |a, b| (a - b) * (a - b),
+            (Prelu, _) => |a, b| if a >= 0.0 { a } else { a * b },
+            (Atan2, _) => f64::atan2,
+            (FloorDiv, DType::F16) => |a, b| f16::from_f64(a / b).to_f64().floor(),
+            (FloorDiv, DType::F32) => |a, b| ((a / b) as f32).floor().into(),
+            (FloorDiv | FloorDivWide, _) => |a, b| (a / b).floor(),
+            (TruncateDiv, DType::F16) => |a, b| f16::from_f64(a / b).to_f64().trunc(),
+            (TruncateDiv, DType::F32) => |a, b| ((a / b) as f32).trunc().into(),
+            (TruncateDiv, _) => |a, b| (a / b).trunc(),
+            (FloorMod, _) => |a, b| if a % b != 0.0 && (a < 0.0) != (b < 0.0) { a % b + b } else { a % b },
             _ => return None,
         })
     }
+
+    /// A function of two integers and their width in bits. It gives `None` where the result is not defined, and the
+    /// caller keeps the low bits, so that it wraps on overflow as in both runtimes.
+    fn of_integers(self) -> Option<fn(i128, i128, i128) -> Option<i128>> {
+        fn is_rounded_up(a: i128, b: i128) -> bool {
+            a % b != 0 && (a < 0) != (b < 0)
+        }
+        Some(match self {
+            Add => |a, b, _| Some(a + b),
+            Sub => |a, b, _| Some(a - b),
+            Mul | MulNoNan => |a, b, _| Some(a.wrapping_mul(b)),
+            Min => |a, b, _| Some(a.min(b)),
+            Max => |a, b, _| Some(a.max(b)),
+            SquaredDifference => |a, b, _| Some((a - b).wrapping_mul(a - b)),
+            Pow => |a, b, _| {
+                let high = (0..32).fold(a.wrapping_pow(u32::try_from(b >> 32).ok()?), |power, _| power.wrapping_pow(2));
+                Some(high.wrapping_mul(a.wrapping_pow(b as u32)))
+            },
+            DivNoNan => |a, b, _| Some(a.checked_div(b).unwrap_or(0)),
+            Div | TruncateDiv => |a, b, _| a.checked_div(b),
+            FloorDiv => |a, b, _| Some(a.checked_div(b)? - i128::from(is_rounded_up(a, b))),
+            TruncateMod => |a, b, _| a.checked_rem(b),
+            FloorMod => |a, b, _| Some(a.checked_rem(b)? + if is_rounded_up(a, b) { b } else { 0 }),
+            ShiftLeft => |a, b, bits| Some(a << b.clamp(0, bits - 1)),
+            ShiftRight => |a, b, bits| Some(a >> b.clamp(0, bits - 1)),
+            _ => return None,
+        })
+    }
+}
+
+pub(super) fn unsupported(dtype: DType) -> Error {
+    error!(Unsupported, "it is not supported on {dtype}")
 }
 
 /// `(a, b)`
@@ -180,19 +195,14 @@ pub(crate) fn binary(cx: &mut Context, op: Binary, a: &Tensor, b: &Tensor) -> Re
         (DType::Bool, _) if op == And => zip(cx, a, b, dtype, |a: u8, b| a & b),
         (DType::I32, _) if op == Add => zip(cx, a, b, dtype, i32::wrapping_add),
         _ => match if dtype.is_float() { op.tract() } else { op.tract_bitwise() } {
-            Some(theirs) => {
-                let rank = broadcast(a.shape(), b.shape())?.len();
-                let lift = |x: &Tensor| x.clone().reshape(&joined(&[&Shape::from_elem(1, rank - x.rank()), x.shape()]));
-                tract::run(cx, &theirs, &[&lift(a)?, &lift(b)?])
-            }
+            Some(theirs) => tract::run_elementwise(cx, &theirs, &[a, b]),
             None if dtype.is_integer() => integers(cx, op, a, b),
             None => {
-                let function = op.of_floats(dtype != DType::F64).filter(|_| dtype.is_float());
-                let function = function.ok_or_else(|| error!(Unsupported, "{op:?} is not supported on {dtype}"))?;
+                let function = op.of_floats(dtype).filter(|_| dtype.is_float()).ok_or_else(|| unsupported(dtype))?;
                 if dtype == DType::F32 {
                     return zip(cx, a, b, dtype, |a: f32, b| function(a.into(), b.into()) as f32);
                 }
-                cast(cx, &zip(cx, &cast(cx, a, DType::F64)?, &cast(cx, b, DType::F64)?, DType::F64, &function)?, dtype)
+                cast(cx, &zip(cx, &cast(cx, a, DType::F64)?, &cast(cx, b, DType::F64)?, DType::F64, function)?, dtype)
             }
         },
     }
@@ -283,18 +293,25 @@ fn zip<T: Element, U: Element>(
     let (mut y, walk) = broadcasting(cx, a, b, dtype)?;
     let (a, b): (&[T], &[T]) = (bytemuck::cast_slice(a.bytes()), bytemuck::cast_slice(b.bytes()));
     let mut runs = bytemuck::cast_slice_mut::<u8, U>(y.bytes_mut()?).chunks_exact_mut(walk.run.len.max(1));
+    let (mut meter, mut outcome) = (Meter::new(cx), Ok(()));
     walk.blocks(&mut |block| {
         for (row, run) in (0..walk.rows.len).zip(&mut runs) {
-            let start = walk.rows.at(block, row);
-            let (a, b) = (&a[start[0]..], &b[start[1]..]);
-            match walk.run.steps {
-                [1, 1] => run.iter_mut().zip(a).zip(b).for_each(|((y, &a), &b)| *y = f(a, b)),
-                [1, _] => run.iter_mut().zip(a).for_each(|(y, &a)| *y = f(a, b[0])),
-                _ => run.iter_mut().zip(b).for_each(|(y, &b)| *y = f(a[0], b)),
+            for (part, run) in run.chunks_mut(BLOCK).enumerate() {
+                if outcome.is_err() {
+                    return;
+                }
+                let start = walk.run.at(walk.rows.at(block, row), part * BLOCK);
+                let (a, b) = (&a[start[0]..], &b[start[1]..]);
+                match walk.run.steps {
+                    [1, 1] => run.iter_mut().zip(a).zip(b).for_each(|((y, &a), &b)| *y = f(a, b)),
+                    [1, _] => run.iter_mut().zip(a).for_each(|(y, &a)| *y = f(a, b[0])),
+                    _ => run.iter_mut().zip(b).for_each(|(y, &b)| *y = f(a[0], b)),
+                }
+                outcome = meter.spend(run.len());
             }
         }
     });
-    Ok(y)
+    outcome.map(|()| y)
 }
 
 fn compare(cx: &Context, table: [u8; 4], a: &Tensor, b: &Tensor) -> Result<Tensor> {
@@ -311,8 +328,9 @@ fn compare(cx: &Context, table: [u8; 4], a: &Tensor, b: &Tensor) -> Result<Tenso
 
 fn integers(cx: &Context, op: Binary, a: &Tensor, b: &Tensor) -> Result<Tensor> {
     let (bits, mut undefined) = (8 * a.dtype().size() as i128, None);
+    let exact = op.of_integers().ok_or_else(|| unsupported(a.dtype()))?;
     let mut function = |a: i128, b: i128| {
-        let result = op.of_integers(a, b, bits);
+        let result = exact(a, b, bits);
         undefined = undefined.or(result.is_none().then_some((a, b)));
         result.unwrap_or(0) as i64
     };
@@ -320,8 +338,8 @@ fn integers(cx: &Context, op: Binary, a: &Tensor, b: &Tensor) -> Result<Tensor> 
         zip(cx, a, b, T::DTYPE, |a: T, b: T| T::from_i64(function(a.into(), b.into())))?
     });
     match undefined {
-        Some((a, 0)) => bail!("{op:?} cannot divide the integer {a} by zero"),
-        Some((a, b)) => bail!("{op:?} is not defined for the integers {a} and {b}"),
+        Some((a, 0)) => bail!("the integer {a} cannot be divided by zero"),
+        Some((a, b)) => bail!("it is not defined for the integers {a} and {b}"),
         None => Ok(y),
     }
 }

@@ -1,8 +1,11 @@
 //! Conversions between element types.
 
-use super::prelude::*;
-use super::tract;
+use half::f16;
+use half::slice::{HalfBitsSliceExt, HalfFloatSliceExt};
 
+use super::prelude::*;
+
+/// Converts as Rust's `as` does: integers keep their low bits, and floats saturate, with zero for NaN.
 pub(crate) struct Cast(pub DType);
 
 impl Op for Cast {
@@ -15,32 +18,73 @@ pub(crate) fn cast(cx: &Context, x: &Tensor, to: DType) -> Result<Tensor> {
     use DType::*;
     match (x.dtype(), to) {
         (from, to) if from == to => Ok(x.clone()),
-        // Images, weights and indices take these paths on every run or load.
-        (U8, F32) => map(cx, x, |value: u8| f32::from(value)),
-        (I32, F32) => map(cx, x, |value: i32| value as f32),
-        (F32, I32) => map(cx, x, |value: f32| value as i32),
-        (I32, I64) => map(cx, x, |value: i32| i64::from(value)),
-        (I64, I32) => map(cx, x, |value: i64| value as i32),
         (F16, F32) => {
             let mut y = cx.arena.alloc(F32, x.shape())?;
-            kernels::f16_to_f32(
-                &mut kernels::Context::new(cx.kernels.cpu(), 1),
-                bytemuck::cast_slice(x.bytes()),
-                y.as_mut_slice()?,
-            )?;
+            bytemuck::cast_slice::<u8, u16>(x.bytes())
+                .reinterpret_cast::<f16>()
+                .convert_to_f32_slice(y.as_mut_slice()?);
+            Ok(y)
+        }
+        (F32, F16) => {
+            let mut y = cx.arena.alloc(F16, x.shape())?;
+            bytemuck::cast_slice_mut::<u8, u16>(y.bytes_mut()?)
+                .reinterpret_cast_mut::<f16>()
+                .convert_from_f32_slice(x.as_slice()?);
             Ok(y)
         }
         (Complex64, _) => cast(cx, &complex_part(cx, x, 0)?, to),
         (_, Complex64) => complex(cx, &cast(cx, x, F32)?, &Tensor::zero(F32)),
-        // C truncates and then wraps, so that -1.5 becomes 255; tract would saturate.
-        (F32 | F64, I8 | I16 | U8 | U16 | U32) => cast(cx, &cast(cx, x, I64)?, to),
-        _ => tract::run(cx, &tract_core::ops::cast::cast(tract::datum_type(to)?), &[x]),
+        (F16, _) | (_, F16) => cast(cx, &cast(cx, x, F32)?, to),
+        (Bool, _) => cast(cx, &x.reinterpret(&cx.arena, 0, U8, x.shape())?, to),
+        (from, Bool) => {
+            let flags = with_type!(from, T => map(cx, x, |value: T| u8::from(value != T::default()))?);
+            flags.reinterpret(&cx.arena, 0, Bool, x.shape())
+        }
+        (from, to) => with_type!(from, T => with_type!(to, U => map(cx, x, |value: T| value as U))),
     }
 }
 
+/// What becomes of a float that an integer type cannot hold. C leaves that open, so the runtimes differ.
+#[derive(Clone, Copy)]
+pub(crate) enum Overflow {
+    /// The nearest integer of the type, and for NaN the highest.
+    Saturate,
+    /// What x86's vector instructions give. The float becomes an integer of at least 32 bits, with only the top bit
+    /// set if it does not fit. A narrower type saturates from there, and in a wide unsigned one a negative wraps.
+    TopBit,
+}
+
+/// Floats to integers, rounding towards zero.
+pub(crate) struct Truncate(pub DType, pub Overflow);
+
+impl Op for Truncate {
+    fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
+        let (x, &Self(to, overflow)) = (inputs.get(0)?, self);
+        let x = if x.dtype() == DType::F64 { x } else { &cast(cx, x, DType::F32)? };
+        one(with_type!(x.dtype(), T in [f32, f64] => with_type!(to, U in [i8, i16, i32, i64, u8, u16, u32, u64] => {
+            match overflow {
+                Overflow::Saturate => map(cx, x, |value: T| if value.is_nan() { U::MAX } else { value as U })?,
+                Overflow::TopBit => map(cx, x, |value: T| top_bit_on_overflow::<U>(value.to_f64()))?,
+            }
+        })))
+    }
+}
+
+#[inline]
+fn top_bit_on_overflow<U: Element>(value: f64) -> U {
+    let half_range = if size_of::<U>() == 8 { -(i64::MIN as f64) } else { -f64::from(i32::MIN) };
+    let wraps = matches!(U::DTYPE, DType::U32 | DType::U64);
+    let fits = (-half_range..if wraps { 2.0 * half_range } else { half_range }).contains(&value);
+    let value = if fits { value } else { -half_range };
+    if wraps && value < 0.0 { U::from_i64(value as i64) } else { U::from_f64(value) }
+}
+
 pub(super) fn map<T: Element, U: Element>(cx: &Context, x: &Tensor, f: impl Fn(T) -> U) -> Result<Tensor> {
-    let mut y = cx.arena.alloc(U::DTYPE, x.shape())?;
-    y.as_mut_slice()?.iter_mut().zip(x.as_slice()?).for_each(|(y, &x)| *y = f(x));
+    let (mut y, mut meter) = (cx.arena.alloc(U::DTYPE, x.shape())?, Meter::new(cx));
+    for (y, x) in y.as_mut_slice()?.chunks_mut(BLOCK).zip(x.as_slice()?.chunks(BLOCK)) {
+        y.iter_mut().zip(x).for_each(|(y, &x)| *y = f(x));
+        meter.spend(x.len())?;
+    }
     Ok(y)
 }
 

@@ -1,7 +1,7 @@
 //! The last stage of an SSD detector: boxes are decoded against their anchors, then thinned out.
 
 use super::prelude::*;
-use super::search::keep_top;
+use super::search::{float_key, keep_top};
 use super::suppression::{Corners, Detection, Suppression, boxes, intersection_over_union, suppress_by_class};
 
 /// `(box encodings, class scores, anchors)` to `(boxes, classes, scores, count)`.
@@ -60,7 +60,8 @@ impl Op for DecodeDetections {
             let kept = rule.select(cx, best, &|a, b| intersection_over_union(&corners(a), &corners(b)))?;
             for (place, at) in kept.iter().map(|kept| kept.index).enumerate() {
                 let mut classes = (0..self.classes).collect();
-                keep_top(&mut classes, self.classes_per_box, |class| row(at)[class]);
+                cx.check_deadline()?;
+                keep_top(cx, &mut classes, self.classes_per_box, |class| float_key(row(at)[class]))?;
                 slots.resize(place * self.classes_per_box, Detection { corners: [0.0; 4], class: 0, score: 0.0 });
                 slots.extend(classes.into_iter().map(|class| Detection {
                     corners: corners(at),

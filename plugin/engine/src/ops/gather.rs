@@ -24,29 +24,42 @@ impl Op for Gather {
         }
         let [outer, len, inner] = x.around(along);
         let (count, blocks_per_item) = (volume(per_item)?, outer / volume(batch)?);
-        let run = inner * x.dtype().size();
+        let (run, mut meter) = (inner * x.dtype().size(), Meter::new(cx));
         let picks = picks.clone().reshape(&[volume(batch)?, count])?;
         for (block, target) in y.bytes_mut()?.chunks_exact_mut(count * run).enumerate() {
             let source = &x.bytes()[block * len * run..];
             for (pick, target) in picks.row(block / blocks_per_item)?.integers()?.zip(target.chunks_exact_mut(run)) {
                 target.copy_from_slice(&source[index(pick, len)? * run..][..run]);
+                meter.spend(inner)?;
             }
         }
         one(y)
     }
 }
 
+/// What becomes of coordinates that lie outside their tensor.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum BadIndex {
+    Fail,
+    /// They read as zeros, and write nothing.
+    Ignore,
+}
+
 /// `(x, indices)`. The last axis of `indices` holds coordinates in the first axes of `x`.
-pub(crate) struct GatherNd;
+pub(crate) struct GatherNd(pub BadIndex);
 
 impl Op for GatherNd {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
         let [x, picks] = inputs.first()?;
-        let slices = Slices::new(x.shape(), picks)?;
+        let slices = Slices::new(x.shape(), picks, self.0)?;
         let mut y = cx.arena.alloc(x.dtype(), &slices.shape)?;
-        let run = slices.len * x.dtype().size();
+        let (run, mut meter) = (slices.len * x.dtype().size(), Meter::new(cx));
         for (target, position) in y.bytes_mut()?.chunks_exact_mut(run.max(1)).zip(slices.positions()?) {
-            target.copy_from_slice(&x.bytes()[position? * run..][..run]);
+            match position? {
+                Some(position) => target.copy_from_slice(&x.bytes()[position * run..][..run]),
+                None => target.fill(0),
+            }
+            meter.spend(slices.len)?;
         }
         one(y)
     }
@@ -56,6 +69,7 @@ impl Op for GatherNd {
 pub(super) struct Slices<'a> {
     indexed: &'a [usize],
     picks: &'a Tensor,
+    bad_index: BadIndex,
     /// Of all the slices together.
     pub shape: Shape,
     /// Elements in each.
@@ -63,21 +77,26 @@ pub(super) struct Slices<'a> {
 }
 
 impl<'a> Slices<'a> {
-    pub fn new(shape: &'a [usize], picks: &'a Tensor) -> Result<Self> {
+    pub fn new(shape: &'a [usize], picks: &'a Tensor, bad_index: BadIndex) -> Result<Self> {
         let Some((indexed, slice)) = shape.split_at_checked(picks.depth()?) else {
             bail!("{picks:?} holds more coordinates than shape {shape:?} has axes");
         };
         let shape = joined(&[&picks.shape()[..picks.rank() - 1], slice]);
-        Ok(Self { indexed, picks, shape, len: slice.iter().product() })
+        Ok(Self { indexed, picks, bad_index, shape, len: slice.iter().product() })
     }
 
-    /// Where each slice lies, counted in slices.
-    pub fn positions(&self) -> Result<impl Iterator<Item = Result<usize>>> {
+    /// Where each slice lies, counted in slices. One that is ignored lies nowhere.
+    pub fn positions(&self) -> Result<impl Iterator<Item = Result<Option<usize>>>> {
         let mut coordinates = self.picks.integers()?;
         let count: usize = self.picks.shape()[..self.picks.rank() - 1].iter().product();
         Ok((0..count).map(move |_| {
-            let mut axes = self.indexed.iter().zip(&mut coordinates);
-            axes.try_fold(0, |position, (&len, at)| Ok(position * len + index(at, len)?))
+            let mut position = Some(0);
+            for (&len, at) in self.indexed.iter().zip(&mut coordinates) {
+                let is_ignored = self.bad_index == BadIndex::Ignore && !(0..len as i64).contains(&at);
+                let at = if is_ignored { None } else { Some(index(at, len)?) };
+                position = position.zip(at).map(|(position, at)| position * len + at);
+            }
+            Ok(position)
         }))
     }
 }

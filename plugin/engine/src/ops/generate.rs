@@ -43,19 +43,24 @@ impl Op for Range {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
         let bounds = inputs.first::<3>()?;
         let dtype = bounds[0].dtype();
+        if dtype.is_integer() {
+            let exact = |bound: &Tensor| {
+                bound.integer().map(|bits| if dtype == DType::U64 { i128::from(bits as u64) } else { bits.into() })
+            };
+            let [start, limit, step] = [exact(bounds[0])?, exact(bounds[1])?, exact(bounds[2])?];
+            let is_sound = step != 0 && (limit - start).signum() != -step.signum();
+            ensure!(is_sound, "no range goes from {start} to {limit} by {step}");
+            let len = start.abs_diff(limit).div_ceil(step.unsigned_abs()) as usize;
+            let values = (0..).map(|turn| (start + step * turn) as i64);
+            return one(with_type!(dtype, T => generate(cx, &[len], values.map(T::from_i64))?));
+        }
         let [start, limit, step] = [bounds[0].number()?, bounds[1].number()?, bounds[2].number()?];
         ensure!(step != 0.0 && (limit - start) / step >= 0.0, "no range goes from {start} to {limit} by {step}");
-        if dtype.is_integer() {
-            let [start, limit, step] = [bounds[0].integer()?, bounds[1].integer()?, bounds[2].integer()?];
-            let len = start.abs_diff(limit).div_ceil(step.unsigned_abs()) as usize;
-            let values = (0..).map(|turn| start.wrapping_add(step.wrapping_mul(turn)));
-            return one(with_type!(dtype, T in [i32, i64] => cx.arena.collect(&[len], values.map(T::from_i64))?));
-        }
         one(with_type!(dtype, T in [f32, f64] => {
             // The count is rounded in the tensor's own precision: 0 to 1 by 0.1f32 has ten elements, not eleven.
             let [start, limit, step] = [start, limit, step].map(T::from_f64);
             let len = ((limit - start) / step).ceil() as usize;
-            cx.arena.collect(&[len], (0..).map(|turn| start + T::from_i64(turn) * step))?
+            generate(cx, &[len], (0..).map(|turn| start + T::from_i64(turn) * step))?
         }))
     }
 }
@@ -68,7 +73,7 @@ impl Op for LinSpace {
         let [first, last, count] = inputs.first()?;
         let (start, stop, count) = (first.number()?, last.number()?, size(count.integer()?)?);
         let values = (0..count).map(|at| start + (stop - start) * at as f64 / (count - 1).max(1) as f64);
-        one(with_type!(first.dtype(), T in [f32, f64] => cx.arena.collect(&[count], values.map(T::from_f64))?))
+        one(with_type!(first.dtype(), T in [f32, f64] => generate(cx, &[count], values.map(T::from_f64))?))
     }
 }
 

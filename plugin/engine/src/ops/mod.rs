@@ -7,6 +7,7 @@ mod audio;
 mod axes;
 mod binary;
 mod cast;
+mod combine;
 mod concat;
 mod control;
 mod conv;
@@ -17,11 +18,13 @@ mod gather;
 mod generate;
 mod list;
 mod matmul;
+mod meter;
 mod normalize;
 mod op;
 mod pad;
 mod permute;
 mod pool;
+mod pool_exact;
 mod quantize;
 mod recurrent;
 mod reduce;
@@ -32,6 +35,7 @@ mod search;
 mod shape;
 mod slice;
 mod spectral;
+mod spread;
 mod suppression;
 pub(crate) mod tract;
 mod unary;
@@ -41,10 +45,10 @@ mod volumetric;
 mod window;
 
 pub(crate) use self::{
-    attention::*, audio::*, axes::*, binary::*, cast::*, concat::*, control::*, conv::*, detection::*, diagonal::*,
-    formula::*, gather::*, generate::*, list::*, matmul::*, normalize::*, op::*, pad::*, permute::*, pool::*,
-    quantize::*, recurrent::*, reduce::*, resample::*, resize::*, scatter::*, search::*, shape::*, slice::*,
-    spectral::*, suppression::*, unary::*, unpool::*, variable::*, volumetric::*, window::*,
+    attention::*, audio::*, axes::*, binary::*, cast::*, combine::*, concat::*, control::*, conv::*, detection::*,
+    diagonal::*, formula::*, gather::*, generate::*, list::*, matmul::*, normalize::*, op::*, pad::*, permute::*,
+    pool::*, quantize::*, recurrent::*, reduce::*, resample::*, resize::*, scatter::*, search::*, shape::*, slice::*,
+    spectral::*, spread::*, suppression::*, unary::*, unpool::*, variable::*, volumetric::*, window::*,
 };
 pub(crate) use wasmedge_tract_kernels::{Order, Quantization as Affine};
 
@@ -52,6 +56,7 @@ mod prelude {
     pub(super) use wasmedge_tract_kernels as kernels;
 
     pub(super) use super::axes::*;
+    pub(super) use super::meter::{BLOCK, Meter, generate};
     pub(super) use super::op::{GroupOp, Inputs, Op, Outputs, one};
     pub(super) use crate::error::{Error, Result, bail, ensure, error};
     pub(super) use crate::executor::Context;

@@ -27,6 +27,9 @@ impl Pool {
     }
 
     pub(super) fn apply(&self, cx: &mut Context, x: &Tensor) -> Result<Tensor> {
+        if x.dtype().size() >= 4 && x.dtype() != DType::F32 {
+            return super::pool_exact::pool_exactly(cx, self, x);
+        }
         if !matches!(x.dtype(), DType::F32 | DType::U8 | DType::I8) {
             return through_floats(cx, x, |cx, x| self.apply(cx, x));
         }

@@ -1,13 +1,11 @@
 //! Reductions and running totals along axes.
 
-use tract_core::ops::array::CumSum;
-use tract_core::ops::nn::{Reduce as TractReduce, Reducer};
-
+use super::Affine;
 use super::binary::{Binary, binary};
 use super::cast::cast;
-use super::generate::broadcast_to;
+use super::combine::Combine;
+use super::generate::{broadcast_to, filled_with};
 use super::prelude::*;
-use super::{Affine, tract};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Reduction {
@@ -31,9 +29,19 @@ impl Reduction {
         }
     }
 
+    pub(super) fn combine(self) -> Combine {
+        match self {
+            Self::Sum | Self::Mean => Combine::Add,
+            Self::Product => Combine::Mul,
+            Self::Min => Combine::Min,
+            Self::Max => Combine::Max,
+        }
+    }
+
     /// The result for no elements. A `finite` one is the type's last number where it would be an infinity.
     pub(super) fn identity(self, cx: &Context, dtype: DType, finite: bool) -> Result<Tensor> {
         let extreme = |sign: f64| match (dtype, finite) {
+            (DType::F16, true) => sign * half::f16::MAX.to_f64(),
             (DType::F32, true) => sign * f64::from(f32::MAX),
             (DType::F64, true) => sign * f64::MAX,
             _ => sign * f64::INFINITY,
@@ -46,7 +54,7 @@ impl Reduction {
         };
         match dtype {
             DType::Bool => Ok(Tensor::flag(value > 0.0)),
-            DType::F16 => cast(cx, &Tensor::scalar(value), dtype),
+            DType::F16 | DType::Complex64 => cast(cx, &Tensor::scalar(value), dtype),
             _ => with_type!(dtype, T => Ok(Tensor::scalar(T::from_f64(value)))),
         }
     }
@@ -107,25 +115,28 @@ impl Axes {
 }
 
 fn reduce(cx: &mut Context, how: Reduction, x: Tensor, stage: [usize; 3]) -> Result<Tensor> {
-    let reducer = match (how, x.dtype()) {
-        (Reduction::Min, DType::Bool) => Reducer::All,
-        (Reduction::Max, DType::Bool) => Reducer::Any,
-        (Reduction::Sum | Reduction::Mean, _) => Reducer::Sum,
-        (Reduction::Product, _) => Reducer::Prod,
-        (Reduction::Min, _) => Reducer::Min,
-        (Reduction::Max, _) => Reducer::Max,
-    };
-    // A mean must not overflow on the way.
-    let x = match x.dtype() {
-        DType::F16 => cast(cx, &x, DType::F32)?,
-        dtype if how == Reduction::Mean && dtype.is_integer() => cast(cx, &x, DType::I64)?,
+    // Integers wrap in their own type, but a mean is summed in 64 bits.
+    let x = match (x.dtype(), how) {
+        (DType::F16, _) => cast(cx, &x, DType::F32)?,
+        (DType::I8 | DType::I16 | DType::I32, Reduction::Mean) => cast(cx, &x, DType::I64)?,
+        (DType::U8 | DType::U16 | DType::U32, Reduction::Mean) => cast(cx, &x, DType::U64)?,
         _ => x,
     };
-    let (DType::F32, Some(kernel)) = (x.dtype(), how.kernel()) else {
-        return tract::run(cx, &TractReduce { axes: tvec![1], reducer }, &[&x.reshape(&stage)?]);
-    };
+    let (DType::F32, Some(kernel)) = (x.dtype(), how.kernel()) else { return fold_axis(cx, how, &x, stage) };
     let mut y = cx.arena.alloc(DType::F32, &[stage[0], stage[2]])?;
     kernels::reduce(&mut cx.kernels, kernel, stage, x.as_slice()?, y.as_mut_slice()?)?;
+    Ok(y)
+}
+
+fn fold_axis(cx: &Context, how: Reduction, x: &Tensor, [outer, len, inner]: [usize; 3]) -> Result<Tensor> {
+    let mut y = filled_with(cx, &how.identity(cx, x.dtype(), false)?, &[outer, inner])?;
+    let (fold, row, mut meter) = (how.combine().fold(x.dtype())?, (inner * x.dtype().size()).max(1), Meter::new(cx));
+    for (totals, rows) in y.bytes_mut()?.chunks_exact_mut(row).zip(x.bytes().chunks_exact(row * len.max(1))) {
+        for rows in rows.chunks(row * BLOCK.div_ceil(row)) {
+            fold(totals, rows);
+            meter.spend(rows.len())?;
+        }
+    }
     Ok(y)
 }
 
@@ -167,18 +178,28 @@ impl Op for RunningTotal {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
         let [x, along] = inputs.first()?;
         let (axis, &Self { exclusive, reverse, .. }) = (axis(along.integer()?, x.rank())?, self);
-        if !self.product {
-            return one(tract::run(cx, &CumSum { axis, exclusive, reverse }, &[x])?);
+        let how = if self.product { Reduction::Product } else { Reduction::Sum };
+        let ([_, len, inner], mut y) = (x.around(axis), cx.arena.alloc(x.dtype(), x.shape())?);
+        if y.is_empty() {
+            return one(y);
         }
-        let ([outer, len, inner], mut y) = (x.around(axis), cx.arena.alloc(x.dtype(), x.shape())?);
-        let mut total = broadcast_to(cx, &Reduction::Product.identity(cx, x.dtype(), false)?, &[outer, 1, inner])?;
-        for step in 0..if x.is_empty() { 0 } else { len } {
-            let slice =
-                Layout::dense(&[outer, len, inner]).narrow(1, if reverse { len - 1 - step } else { step }, 1, 1);
-            let factor = slice.read(&cx.arena, x)?;
-            let next = binary(cx, Binary::Mul, &total, &factor)?;
-            Layout::dense(total.shape()).copy(if exclusive { &total } else { &next }, &slice, &mut y)?;
-            total = next;
+        let start = filled_with(cx, &how.identity(cx, x.dtype(), false)?, &[inner])?;
+        let mut totals = cx.arena.alloc(x.dtype(), &[inner])?;
+        let (totals, fold, mut meter) = (totals.bytes_mut()?, how.combine().fold(x.dtype())?, Meter::new(cx));
+        let row = totals.len();
+        for (source, target) in x.bytes().chunks_exact(len * row).zip(y.bytes_mut()?.chunks_exact_mut(len * row)) {
+            totals.copy_from_slice(start.bytes());
+            for step in 0..len {
+                let at = if reverse { len - 1 - step } else { step } * row;
+                if exclusive {
+                    target[at..][..row].copy_from_slice(totals);
+                }
+                fold(totals, &source[at..][..row]);
+                if !exclusive {
+                    target[at..][..row].copy_from_slice(totals);
+                }
+                meter.spend(inner)?;
+            }
         }
         one(y)
     }

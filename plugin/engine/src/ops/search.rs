@@ -1,13 +1,20 @@
 //! Operators that find the positions of elements.
 
-use std::cmp::Ordering;
-use std::collections::HashMap;
+use std::cmp::{Ordering, Reverse};
+use std::collections::{BinaryHeap, HashMap, HashSet};
 
-use super::cast::cast;
+use super::cast::{cast, map};
 use super::prelude::*;
-use super::shape::indices;
+use super::spectral::ComplexPart;
 
-/// `(x, axis)`: the position of the first largest or smallest element.
+/// Gives `int64` positions among `len` the type that the model asks for.
+fn narrowed(cx: &Context, positions: &Tensor, len: usize, dtype: DType) -> Result<Tensor> {
+    let highest = with_type!(dtype, T in [i16, u16, i32, i64] => T::HIGHEST.to_f64());
+    ensure!(len as f64 <= highest + 1.0, "{dtype} cannot number {len} positions");
+    cast(cx, positions, dtype)
+}
+
+/// `(x, axis)`: the position of the first largest or smallest element, leaving NaN out.
 pub(crate) struct ArgExtreme {
     pub largest: bool,
     pub dtype: DType,
@@ -35,39 +42,92 @@ impl Op for ArgExtreme {
         }
         let mut y = cx.arena.alloc(DType::I64, &shape)?;
         let wanted = if self.largest { Ordering::Greater } else { Ordering::Less };
-        with_type!(x.dtype(), T => extremes(x.as_slice::<T>()?, [len, inner], wanted, y.as_mut_slice()?));
-        one(cast(cx, &y, self.dtype)?)
+        with_type!(x.dtype(), T => extremes(cx, x.as_slice::<T>()?, [len, inner], wanted, y.as_mut_slice()?)?);
+        one(narrowed(cx, &y, len, self.dtype)?)
     }
 }
 
-fn extremes<T: Element>(x: &[T], [len, inner]: [usize; 2], wanted: Ordering, positions: &mut [i64]) {
+fn extremes<T: Element>(
+    cx: &Context,
+    x: &[T],
+    [len, inner]: [usize; 2],
+    wanted: Ordering,
+    positions: &mut [i64],
+) -> Result<()> {
+    let mut meter = Meter::new(cx);
     for (at, position) in positions.iter_mut().enumerate() {
-        let line = &x[at / inner * len * inner + at % inner..];
-        let mut best = (0, line[0]);
-        for (at, &value) in line.iter().step_by(inner).take(len).enumerate() {
-            best = if value.partial_cmp(&best.1) == Some(wanted) { (at, value) } else { best };
+        let line = x[at / inner * len * inner + at % inner..].iter().step_by(inner).take(len);
+        let numbers = line.enumerate().skip_while(|(_, value)| value.partial_cmp(value).is_none());
+        let best = numbers.reduce(|best, next| if next.1.partial_cmp(best.1) == Some(wanted) { next } else { best });
+        *position = best.map_or(0, |best| best.0 as i64);
+        meter.spend(len)?;
+    }
+    Ok(())
+}
+
+/// The key of NaN, which is below that of every number.
+const NAN_KEY: u64 = 0;
+
+/// An integer that orders as the float does. The two zeros share one.
+pub(super) fn float_key(value: impl Into<f64>) -> u64 {
+    match value.into() + 0.0 {
+        value if value.is_nan() => NAN_KEY,
+        value if value < 0.0 => !value.to_bits(),
+        value => value.to_bits() | 1 << 63,
+    }
+}
+
+/// For each element, a `uint64` that orders as it does. One sort and one hash table then serve every type, exactly.
+fn keys(cx: &Context, x: &Tensor) -> Result<Tensor> {
+    match x.dtype() {
+        DType::F16 => keys(cx, &cast(cx, x, DType::F32)?),
+        DType::F32 => map(cx, x, |value: f32| float_key(value)),
+        DType::F64 => map(cx, x, |value: f64| float_key(value)),
+        DType::Bool | DType::U8 | DType::U16 | DType::U32 | DType::U64 => cast(cx, x, DType::U64),
+        dtype => {
+            with_type!(dtype, T in [i8, i16, i32, i64] => map(cx, x, |value: T| i128::from(value) as u64 ^ 1 << 63))
         }
-        *position = best.0 as i64;
     }
 }
 
-/// Sorts larger values first and NaN last, which is a total order.
-pub(super) fn descending<T: PartialOrd>(a: &T, b: &T) -> Ordering {
-    let is_nan = |value: &T| value.partial_cmp(value).is_none();
-    b.partial_cmp(a).unwrap_or_else(|| is_nan(a).cmp(&is_nan(b)))
-}
-
-/// Leaves the `k` positions with the largest values, largest first, and of equal ones the earliest.
-pub(super) fn keep_top<T: PartialOrd>(positions: &mut Vec<usize>, k: usize, value: impl Fn(usize) -> T) {
-    let order = |a: &usize, b: &usize| descending(&value(*a), &value(*b)).then(a.cmp(b));
-    if k < positions.len() {
-        positions.select_nth_unstable_by(k, order);
-        positions.truncate(k);
+/// Leaves the `k` positions with the largest keys, largest first, and of equal ones the earliest.
+pub(super) fn keep_top(cx: &Context, positions: &mut Vec<usize>, k: usize, key: impl Fn(usize) -> u64) -> Result<()> {
+    let (order, mut meter) = (|&at: &usize| (Reverse(key(at)), at), Meter::new(cx));
+    // A sort cannot be interrupted, so a long list is sorted in blocks, which are then merged.
+    for block in positions.chunks_mut(BLOCK) {
+        let top = if k < block.len() { block.select_nth_unstable_by_key(k, order).0 } else { &mut *block };
+        top.sort_unstable_by_key(order);
+        meter.spend(block.len())?;
     }
-    positions.sort_unstable_by(order);
+    if positions.len() > BLOCK {
+        let (k, head) = (k.min(positions.len()), |index: usize| Reverse((order(&positions[index]), index)));
+        let _working = cx.arena.reserve(k * size_of::<usize>())?;
+        let mut heads: BinaryHeap<_> = (0..positions.len()).step_by(BLOCK).map(head).collect();
+        let mut merged = Vec::with_capacity(k);
+        while merged.len() < k
+            && let Some(Reverse(((_, at), index))) = heads.pop()
+        {
+            merged.push(at);
+            heads.extend(Some(index + 1).filter(|&next| next % BLOCK != 0 && next < positions.len()).map(head));
+            meter.spend(1)?;
+        }
+        positions[..k].copy_from_slice(&merged);
+    }
+    positions.truncate(k);
+    Ok(())
 }
 
-/// `(x, k)` to `(values, indices)`, along the last axis.
+/// The elements at the given positions, as a tensor of `shape`.
+fn pick(cx: &Context, x: &Tensor, shape: &[usize], positions: impl Iterator<Item = usize>) -> Result<Tensor> {
+    let (width, mut y, mut meter) = (x.dtype().size(), cx.arena.alloc(x.dtype(), shape)?, Meter::new(cx));
+    for (target, at) in y.bytes_mut()?.chunks_exact_mut(width).zip(positions) {
+        target.copy_from_slice(&x.bytes()[at * width..][..width]);
+        meter.spend(1)?;
+    }
+    Ok(y)
+}
+
+/// `(x, k)` to `(values, indices)`, along the last axis. NaN comes last.
 pub(crate) struct TopK {
     pub index_type: DType,
 }
@@ -75,28 +135,44 @@ pub(crate) struct TopK {
 impl Op for TopK {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
         let [x, k] = inputs.first()?;
-        let (len, k, width) = (x.depth()?, size(k.integer()?)?, x.dtype().size());
+        let (len, k) = (x.depth()?, size(k.integer()?)?);
         ensure!(k <= len, "k = {k} is more than the {len} elements of the last axis");
         let shape = resized(x.shape(), x.rank() - 1, k);
-        let (mut values, mut found) = (cx.arena.alloc(x.dtype(), &shape)?, cx.arena.alloc(DType::I64, &shape)?);
-        if !values.is_empty() {
-            let _working = cx.arena.reserve(len * size_of::<usize>())?;
-            // One sort serves every type: f64 holds them all exactly, but for integers beyond 2^53.
-            let (keys, mut top) = (cast(cx, x, DType::F64)?, Vec::new());
-            let rows = keys.as_slice::<f64>()?.chunks_exact(len).zip(x.bytes().chunks_exact(len * width));
-            let results =
-                values.bytes_mut()?.chunks_exact_mut(k * width).zip(found.as_mut_slice()?.chunks_exact_mut(k));
-            for ((keys, row), (values, found)) in rows.zip(results) {
-                top.clear();
-                top.extend(0..len);
-                keep_top(&mut top, k, |at| keys[at]);
-                for ((&at, value), found) in top.iter().zip(values.chunks_exact_mut(width)).zip(found) {
-                    value.copy_from_slice(&row[at * width..][..width]);
-                    *found = at as i64;
-                }
-            }
+        let (keys, mut found) = (keys(cx, x)?, cx.arena.alloc(DType::I64, &shape)?);
+        let _working = cx.arena.reserve(len.min(x.len()) * size_of::<usize>())?;
+        let (mut top, mut meter) = (Vec::new(), Meter::new(cx));
+        let rows = keys.as_slice::<u64>()?.chunks_exact(len.max(1));
+        for (keys, found) in rows.zip(found.as_mut_slice::<i64>()?.chunks_exact_mut(k.max(1))) {
+            top.clear();
+            top.extend(0..len);
+            keep_top(cx, &mut top, k, |at| keys[at])?;
+            found.iter_mut().zip(&top).for_each(|(found, &at)| *found = at as i64);
+            meter.spend(len)?;
         }
-        Ok(tvec![values.into(), cast(cx, &found, self.index_type)?.into()])
+        let flat = found.as_slice::<i64>()?.iter().enumerate().map(|(nth, &at)| nth / k * len + at as usize);
+        Ok(tvec![pick(cx, x, &shape, flat)?.into(), narrowed(cx, &found, len, self.index_type)?.into()])
+    }
+}
+
+/// `(predictions, targets, k)`: whether fewer than `k` of its row are greater than each target's prediction. That is
+/// never so for a target that the row lacks, or in a row that is not finite throughout.
+pub(crate) struct InTopK;
+
+impl Op for InTopK {
+    fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
+        let [x, targets, k] = inputs.first()?;
+        let ([rows, len], k, values) = (x.dims()?, k.integer()?, x.as_slice::<f32>()?);
+        targets.expect_shape(&[rows])?;
+        let (mut y, mut meter) = (cx.arena.zeros(DType::Bool, &[rows])?, Meter::new(cx));
+        for ((y, row), target) in
+            y.bytes_mut()?.iter_mut().zip(values.chunks_exact(len.max(1))).zip(targets.integers()?)
+        {
+            let own = usize::try_from(target).ok().and_then(|target| row.get(target));
+            let is_among = own.is_some_and(|own| (row.iter().filter(|&other| other > own).count() as i64) < k);
+            *y = u8::from(is_among && row.iter().all(|value| value.is_finite()));
+            meter.spend(len)?;
+        }
+        one(y)
     }
 }
 
@@ -105,15 +181,19 @@ pub(crate) struct NonZero;
 
 impl Op for NonZero {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
-        let x = cast(cx, inputs.get(0)?, DType::Bool)?;
+        let x = inputs.get(0)?;
+        let x = if x.dtype() == DType::Complex64 { &ComplexPart::Magnitude.of(cx, x)? } else { x };
+        let x = cast(cx, x, DType::Bool)?;
         let (strides, shape) = (Layout::dense(x.shape()).strides, x.shape());
         let found = x.bytes().iter().enumerate().filter(|(_, set)| **set != 0).map(|(at, _)| at);
-        let coordinates = |at: usize| strides.iter().zip(shape).map(move |(&stride, len)| at / stride as usize % len);
-        one(indices(cx, DType::I64, &[found.clone().count(), x.rank()], found.flat_map(coordinates))?)
+        let coordinates =
+            |at: usize| strides.iter().zip(shape).map(move |(&stride, len)| (at / stride as usize % len) as i64);
+        one(generate(cx, &[found.clone().count(), x.rank()], found.flat_map(coordinates))?)
     }
 }
 
-/// A vector to `(distinct values, their index for each element, counts)`, in order of first appearance.
+/// A vector to `(distinct values, their index for each element, counts)`, in order of first appearance. No NaN is
+/// the same as another.
 pub(crate) struct Unique {
     pub index_type: DType,
 }
@@ -122,28 +202,50 @@ impl Op for Unique {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
         const BYTES_PER_ENTRY: usize = 96;
         let x = inputs.get(0)?;
-        let [len] = x.dims()?;
+        let ([len], keys) = (x.dims()?, keys(cx, x)?);
         let _working = cx.arena.reserve(len * BYTES_PER_ENTRY)?;
-        // Adding zero makes -0.0 and 0.0 the same bytes.
-        let keys = match x.dtype() {
-            DType::F32 => super::cast::map(cx, x, |value: f32| value + 0.0)?,
-            DType::F64 => super::cast::map(cx, x, |value: f64| value + 0.0)?,
-            _ => x.clone(),
-        };
-        let (mut seen, mut values, mut counts) = (HashMap::new(), Vec::new(), Vec::new());
-        let width = x.dtype().size();
-        let places = keys.bytes().chunks_exact(width).zip(x.bytes().chunks_exact(width)).map(|(key, value)| {
-            let place = *seen.entry(key).or_insert_with(|| {
-                values.extend_from_slice(value);
+        let (mut seen, mut firsts, mut counts) = (HashMap::new(), Vec::new(), Vec::<i64>::new());
+        let places = keys.as_slice::<u64>()?.iter().enumerate().map(|(at, &key)| {
+            let is_nan = x.dtype().is_float() && key == NAN_KEY;
+            let place = if is_nan { firsts.len() } else { *seen.entry(key).or_insert(firsts.len()) };
+            if place == firsts.len() {
+                firsts.push(at);
                 counts.push(0);
-                counts.len() - 1
-            });
+            }
             counts[place] += 1;
-            place
+            place as i64
         });
-        let places = indices(cx, self.index_type, &[len], places)?;
-        let values = cx.arena.copy(x.dtype(), &[counts.len()], &values)?;
-        Ok(tvec![values.into(), places.into(), indices(cx, self.index_type, &[counts.len()], counts)?.into()])
+        let places = narrowed(cx, &generate(cx, &[len], places)?, len, self.index_type)?;
+        let counts = cast(cx, &generate(cx, &[counts.len()], counts)?, self.index_type)?;
+        Ok(tvec![pick(cx, x, &[firsts.len()], firsts.into_iter())?.into(), places.into(), counts.into()])
+    }
+}
+
+/// `(x, others)` to the elements of one vector that the other lacks, and their positions.
+pub(crate) struct Difference {
+    pub index_type: DType,
+}
+
+impl Op for Difference {
+    fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
+        const BYTES_PER_OTHER: usize = 24;
+        let [x, others] = inputs.first()?;
+        let ([len], [count]) = (x.dims()?, others.dims()?);
+        others.expect_type(x.dtype())?;
+        let _working = cx.arena.reserve(count * BYTES_PER_OTHER)?;
+        let (mut present, mut meter) = (HashSet::with_capacity(count), Meter::new(cx));
+        for &key in keys(cx, others)?.as_slice::<u64>()? {
+            present.insert(key);
+            meter.spend(1)?;
+        }
+        if x.dtype().is_float() {
+            present.remove(&NAN_KEY);
+        }
+        let lacking = map(cx, &keys(cx, x)?, |key: u64| u8::from(!present.contains(&key)))?;
+        let found = (0..len).zip(lacking.bytes()).filter(|(_, lacking)| **lacking != 0).map(|(at, _)| at);
+        let shape = [found.clone().count()];
+        let positions = generate(cx, &shape, found.clone().map(|at| at as i64))?;
+        Ok(tvec![pick(cx, x, &shape, found)?.into(), narrowed(cx, &positions, len, self.index_type)?.into()])
     }
 }
 
@@ -159,12 +261,24 @@ impl Op for SearchSorted {
         let len = sorted.depth()?;
         let per_row = if sorted.rank() == 1 { x.len() } else { x.depth()? };
         ensure!(sorted.rank() == 1 || sorted.dims::<2>()?[0] == x.dims::<2>()?[0], "the numbers of rows differ");
-        let (sorted, values) = (cast(cx, sorted, DType::F64)?, cast(cx, x, DType::F64)?);
-        let sorted = sorted.as_slice::<f64>()?;
-        let places = values.as_slice::<f64>()?.iter().enumerate().map(|(at, value)| {
-            let row = &sorted[at / per_row * len..][..len];
-            row.partition_point(|bound| if self.after_equals { bound <= value } else { bound < value })
+        // As in C, an integer meets a float as that float, and two floats meet as the wider.
+        let common = match x.dtype() {
+            DType::F16 => DType::F32,
+            DType::F64 => DType::F64,
+            _ => sorted.dtype(),
+        };
+        let (sorted, values) = (cast(cx, sorted, common)?, cast(cx, x, common)?);
+        let places = with_type!(common, T => {
+            let sorted = sorted.as_slice::<T>()?;
+            generate(cx, x.shape(), values.as_slice::<T>()?.iter().enumerate().map(|(at, value)| {
+                let precedes = |bound: &T| match bound.partial_cmp(value) {
+                    Some(Ordering::Less) => true,
+                    Some(Ordering::Greater) => false,
+                    Some(Ordering::Equal) | None => self.after_equals,
+                };
+                sorted[at / per_row * len..][..len].partition_point(precedes) as i64
+            }))?
         });
-        one(indices(cx, self.dtype, x.shape(), places)?)
+        one(narrowed(cx, &places, len + 1, self.dtype)?)
     }
 }

@@ -2,7 +2,7 @@
 
 use tract_core::ops::fft::Fft;
 
-use super::binary::{Binary, binary};
+use super::binary::{Binary, binary, unsupported};
 use super::cast::{as_pairs, cast, complex, complex_part};
 use super::pad::pad;
 use super::prelude::*;
@@ -51,7 +51,7 @@ pub(super) fn complex_unary(cx: &Context, op: Unary, x: &Tensor) -> Result<Tenso
         Unary::Exp => |[real, angle]| [angle.cos(), angle.sin()].map(|part| real.exp() * part),
         Unary::Neg => |[real, imaginary]| [-real, -imaginary],
         Unary::Square => |[real, imaginary]| [real * real - imaginary * imaginary, 2.0 * real * imaginary],
-        _ => bail!(Unsupported, "{op:?} is not supported on complex tensors"),
+        _ => return Err(unsupported(DType::Complex64)),
     };
     let mut pairs = cx.arena.unshare(as_pairs(cx, x)?)?;
     pairs.as_mut_slice()?.as_chunks_mut().0.iter_mut().for_each(|pair| *pair = function(*pair));
@@ -75,7 +75,7 @@ pub(super) fn complex_binary(cx: &mut Context, op: Binary, x: &Tensor, y: &Tenso
             let norm = products(Add, [&c, &c, &d, &d])?;
             (binary(cx, Div, &real, &norm)?, binary(cx, Div, &imaginary, &norm)?)
         }
-        _ => bail!(Unsupported, "{op:?} is not supported on complex tensors"),
+        _ => return Err(unsupported(DType::Complex64)),
     };
     complex(cx, &real, &imaginary)
 }

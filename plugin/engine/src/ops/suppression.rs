@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 
 use super::prelude::*;
-use super::search::keep_top;
+use super::search::{float_key, keep_top};
 use super::shape::indices;
 
 /// `[y1, x1, y2, x2]`, where either corner may come first.
@@ -165,7 +165,7 @@ pub(super) fn suppress_by_class(
             score: kept.score,
         }));
         let mut best = (0..found.len()).collect();
-        keep_top(&mut best, most, |at| found[at].score);
+        keep_top(cx, &mut best, most, |at| float_key(found[at].score))?;
         found = best.into_iter().map(|at| found[at]).collect();
     }
     Ok(found)

@@ -2,6 +2,7 @@
 
 use tract_core::internal::{self as tract, DatumType, IntoTValue, TValue, TractError, TypedFact, TypedOp};
 
+use super::generate::broadcast_to;
 use super::prelude::*;
 
 const TYPES: [(DType, DatumType); 12] = [
@@ -35,7 +36,7 @@ pub(crate) fn datum_type(dtype: DType) -> Result<DatumType> {
 
 pub(crate) fn dtype(datum_type: DatumType) -> Result<DType> {
     let found = TYPES.iter().find(|(_, theirs)| *theirs == datum_type);
-    found.map(|pair| pair.0).ok_or_else(|| error!(Unsupported, "{datum_type:?} tensors are not supported here"))
+    found.map(|pair| pair.0).ok_or_else(|| error!(Unsupported, "tract gave a tensor of a type that is not supported"))
 }
 
 pub(crate) fn to_tract(tensor: &Tensor) -> Result<tract::Tensor> {
@@ -67,4 +68,24 @@ pub(crate) fn run(cx: &Context, op: &dyn TypedOp, inputs: &[&Tensor]) -> Result<
         _ => bail!("tract's {} did not give the {result:?} that it announced", op.name()),
     }
     Ok(result)
+}
+
+/// Runs an element-wise operator whose result has its inputs' type, with broadcasting. tract cannot be interrupted,
+/// so it gets a block at a time.
+pub(crate) fn run_elementwise(cx: &Context, op: &dyn TypedOp, inputs: &[&Tensor]) -> Result<Tensor> {
+    let shape = inputs.iter().try_fold(Shape::new(), |shape, x| broadcast(&shape, x.shape()))?;
+    let spread = |&x: &&Tensor| if x.len() == 1 { Ok(x.clone()) } else { broadcast_to(cx, x, &shape) };
+    let inputs = inputs.iter().map(spread).collect::<Result<TVec<_>>>()?;
+    let dtype = inputs.first().ok_or_else(|| error!("{} has no inputs", op.name()))?.dtype();
+    let (mut y, mut meter) = (cx.arena.alloc(dtype, &shape)?, Meter::new(cx));
+    for (block, target) in y.bytes_mut()?.chunks_mut(BLOCK * dtype.size()).enumerate() {
+        let len = target.len() / dtype.size();
+        let part = |x: &Tensor| if x.len() == 1 { x.part(0, &[1]) } else { x.part(block * BLOCK, &[len]) };
+        let parts = inputs.iter().map(part).collect::<Result<TVec<_>>>()?;
+        let result = run(cx, op, &parts.iter().collect::<TVec<_>>())?;
+        result.expect_type(dtype)?;
+        target.copy_from_slice(result.bytes());
+        meter.spend(len)?;
+    }
+    Ok(y)
 }

@@ -3,6 +3,7 @@
 use tract_core::ops::element_wise::ElementWiseOp;
 use tract_core::ops::{logic, math};
 
+use super::binary::unsupported;
 use super::cast::{cast, map};
 use super::prelude::*;
 use super::spectral::complex_unary;
@@ -87,7 +88,7 @@ impl Unary {
     }
 
     /// tract's operator, for floats, or for `Not` and `Invert` their own types.
-    pub(crate) fn tract(self) -> Option<ElementWiseOp> {
+    fn tract(self) -> Option<ElementWiseOp> {
         Some(match self {
             Self::Abs => math::abs(),
             Self::Acos => math::acos(),
@@ -118,47 +119,56 @@ impl Unary {
         })
     }
 
-    /// The functions that tract lacks.
-    fn of_float(self, x: f64) -> f64 {
+    /// The functions of floats that tract lacks.
+    fn of_floats(self, cx: &Context, x: &Tensor) -> Result<Tensor> {
         const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
         const SELU_ALPHA: f64 = 1.673_263_242_354_377_3;
-        match self {
-            Self::Clamp([min, max]) if !x.is_nan() => x.max(min.into()).min(max.into()),
-            Self::Elu if x < 0.0 => x.exp_m1(),
-            Self::Erf => libm::erf(x),
-            Self::Erfc => libm::erfc(x),
-            Self::Expm1 => x.exp_m1(),
-            Self::Gelu => 0.5 * x * libm::erfc(-x * std::f64::consts::FRAC_1_SQRT_2),
+        let function: &dyn Fn(f64) -> f64 = match self {
+            Self::Clamp([min, max]) => &move |x| if x.is_nan() { x } else { x.max(min.into()).min(max.into()) },
+            Self::Elu => &|x| if x < 0.0 { x.exp_m1() } else { x },
+            Self::Erf => &libm::erf,
+            Self::Erfc => &libm::erfc,
+            Self::Expm1 => &f64::exp_m1,
+            Self::Gelu => &|x| 0.5 * x * libm::erfc(-x * std::f64::consts::FRAC_1_SQRT_2),
             Self::GeluTanh => {
-                0.5 * x * (1.0 + ((x + 0.044715 * x * x * x) * std::f64::consts::FRAC_2_PI.sqrt()).tanh())
+                &|x| 0.5 * x * (1.0 + ((x + 0.044715 * x * x * x) * std::f64::consts::FRAC_2_PI.sqrt()).tanh())
             }
-            Self::HardSwish => x * (x + 3.0).clamp(0.0, 6.0) / 6.0,
-            Self::IsFinite => u8::from(x.is_finite()).into(),
-            Self::IsInf => u8::from(x.is_infinite()).into(),
-            Self::IsNan => u8::from(x.is_nan()).into(),
-            Self::LeakyRelu(slope) if x < 0.0 => x * f64::from(slope),
-            Self::Log1p => x.ln_1p(),
-            Self::LogGamma => libm::lgamma(x),
-            Self::Logistic => 1.0 / (1.0 + (-x).exp()),
-            Self::Round => x.round_ties_even(),
-            Self::Selu => SELU_SCALE * if x < 0.0 { SELU_ALPHA * x.exp_m1() } else { x },
-            Self::Softplus => x.max(0.0) + (-x.abs()).exp().ln_1p(),
-            Self::Softsign => x / (1.0 + x.abs()),
-            _ => x,
-        }
+            Self::HardSwish => &|x| x * (x + 3.0).clamp(0.0, 6.0) / 6.0,
+            Self::IsFinite => &|x| u8::from(x.is_finite()).into(),
+            Self::IsInf => &|x| u8::from(x.is_infinite()).into(),
+            Self::IsNan => &|x| u8::from(x.is_nan()).into(),
+            Self::LeakyRelu(slope) => &move |x| if x < 0.0 { x * f64::from(slope) } else { x },
+            Self::Log1p => &f64::ln_1p,
+            Self::LogGamma => &libm::lgamma,
+            Self::Logistic => &|x| 1.0 / (1.0 + (-x).exp()),
+            Self::Round => &f64::round_ties_even,
+            Self::Selu => &|x| SELU_SCALE * if x < 0.0 { SELU_ALPHA * x.exp_m1() } else { x },
+            Self::Softplus => &|x| x.max(0.0) + (-x.abs()).exp().ln_1p(),
+            Self::Softsign => &|x| x / (1.0 + x.abs()),
+            _ => return Err(unsupported(x.dtype())),
+        };
+        let y = match x.dtype() {
+            DType::F32 => map(cx, x, |x: f32| function(x.into()) as f32)?,
+            _ => map(cx, &cast(cx, x, DType::F64)?, function)?,
+        };
+        cast(cx, &y, if matches!(self, Self::IsFinite | Self::IsInf | Self::IsNan) { DType::Bool } else { x.dtype() })
     }
 
+    /// Wraps on overflow.
     fn of_integers(self, cx: &Context, x: &Tensor) -> Result<Tensor> {
-        let function: &dyn Fn(i64) -> i64 = match self {
-            Self::Abs => &i64::wrapping_abs,
+        let function: &dyn Fn(i128) -> i128 = match self {
+            Self::Abs => &i128::abs,
             Self::Ceil | Self::Floor | Self::Round => return Ok(x.clone()),
-            Self::Clamp([min, max]) => &move |x| x.max(min as i64).min(max as i64),
-            Self::Neg => &i64::wrapping_neg,
-            Self::Sign => &i64::signum,
+            Self::Clamp(bounds) => {
+                let [min, max] = bounds.map(|bound| bound as i128);
+                &move |x| x.max(min).min(max)
+            }
+            Self::Neg => &|x| -x,
+            Self::Sign => &i128::signum,
             Self::Square => &|x| x.wrapping_mul(x),
-            _ => bail!(Unsupported, "{self:?} is not supported on {}", x.dtype()),
+            _ => return Err(unsupported(x.dtype())),
         };
-        cast(cx, &map(cx, &cast(cx, x, DType::I64)?, function)?, x.dtype())
+        with_type!(x.dtype(), T in [i8, i16, i32, i64, u8, u16, u32, u64] => map(cx, x, |x: T| function(x.into()) as T))
     }
 }
 
@@ -192,16 +202,12 @@ pub(crate) fn unary(cx: &mut Context, op: Unary, x: &Tensor) -> Result<Tensor> {
         return Ok(y);
     }
     match op.tract() {
-        Some(theirs) if dtype.is_float() || matches!(op, Unary::Not | Unary::Invert) => tract::run(cx, &theirs, &[x]),
+        Some(theirs) if dtype.is_float() || matches!(op, Unary::Not | Unary::Invert) => {
+            tract::run_elementwise(cx, &theirs, &[x])
+        }
         _ if dtype == DType::Complex64 => complex_unary(cx, op, x),
         _ if dtype.is_integer() => op.of_integers(cx, x),
-        _ => {
-            ensure!(dtype.is_float(), Unsupported, "{op:?} is not supported on {dtype}");
-            let y = match dtype {
-                DType::F32 => map(cx, x, |x: f32| op.of_float(x.into()) as f32)?,
-                _ => map(cx, &cast(cx, x, DType::F64)?, |x| op.of_float(x))?,
-            };
-            cast(cx, &y, if matches!(op, Unary::IsFinite | Unary::IsInf | Unary::IsNan) { DType::Bool } else { dtype })
-        }
+        _ if dtype.is_float() => op.of_floats(cx, x),
+        _ => Err(unsupported(dtype)),
     }
 }

@@ -96,7 +96,7 @@ impl Op for Pool3d {
         let planes = self.plane.apply(cx, &x.clone().reshape(&[batch * depth, height, width, channels])?)?;
         let [_, rows, columns, _] = planes.dims()?;
         let padding = if self.depth.same { Padding::Same } else { Padding::VALID };
-        let sliding = Sliding { stride: [self.depth.stride, 1], dilation: [1; 2], padding };
+        let sliding = Sliding { stride: [self.depth.stride, 1], padding, ..Sliding::POINTWISE };
         let stacks = planes.reshape(&[batch, depth, rows * columns, channels])?;
         let y = Pool { size: [self.taps, 1], sliding, ..self.plane }.apply(cx, &stacks)?;
         let depth = y.shape()[1];

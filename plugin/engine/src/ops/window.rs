@@ -20,11 +20,13 @@ pub(crate) struct Sliding {
     pub stride: [usize; 2],
     pub dilation: [usize; 2],
     pub padding: Padding,
+    /// Whether a filter that is too large for the image gives an empty result, instead of an error.
+    pub may_overhang: bool,
 }
 
 impl Sliding {
     /// Visits every pixel once.
-    pub const POINTWISE: Self = Self { stride: [1; 2], dilation: [1; 2], padding: Padding::VALID };
+    pub const POINTWISE: Self = Self { stride: [1; 2], dilation: [1; 2], padding: Padding::VALID, may_overhang: false };
 
     /// The output's height and width, and the padding above and to the left.
     pub fn place(&self, input: [usize; 2], filter: [usize; 2]) -> Result<([usize; 2], [usize; 2])> {
@@ -33,7 +35,11 @@ impl Sliding {
                 Padding::Same => None,
                 Padding::Explicit(margins) => Some(margins[axis]),
             };
-            place(input[axis], [filter[axis], self.stride[axis], self.dilation[axis]], margins)
+            let window = [filter[axis], self.stride[axis], self.dilation[axis]];
+            match place(input[axis], window, margins) {
+                Err(_) if self.may_overhang => place(0, window, None),
+                placed => placed,
+            }
         };
         let ((height, top), (width, left)) = (along(0)?, along(1)?);
         Ok(([height, width], [top, left]))

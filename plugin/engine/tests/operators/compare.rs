@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use bytemuck::{Pod, pod_collect_to_vec};
-use tract_core::prelude::f16;
+use half::f16;
 use wasmedge_tract_engine::{DType, Tensor};
 
 use crate::archive::{Archive, Output, Recorded};

@@ -82,14 +82,17 @@ fn quantize_images<'a>(
     Ok(Bytes::new(bytemuck::cast_slice::<u8, i8>(bytes), ranges))
 }
 
-/// Spreads the 256 signed bytes over the values' range, widened to hold zero.
+/// Spreads the 256 signed bytes over the values' range, widened to hold zero. If any value is not finite the scale
+/// is NaN, and so is every result.
 #[inline(always)]
 fn choose_quantization<I: Isa>(isa: I, values: &[f32]) -> Quantization {
     let (mut lows, mut highs) = ([isa.splat(0.0); 2], [isa.splat(0.0); 2]);
+    let mut faults = [isa.splat(0.0); 2];
     let (blocks, rest) = values.as_chunks::<{ 2 * LANES }>();
     let mut include = inlined!(|values: &[f32]| for (half, values) in values.chunks(LANES).enumerate() {
         let values = f32::load(isa, values);
         (lows[half], highs[half]) = (isa.min(values, lows[half]), isa.max(values, highs[half]));
+        faults[half] = isa.add(faults[half], isa.sub(values, values));
     });
     for block in blocks {
         include(block);
@@ -97,6 +100,9 @@ fn choose_quantization<I: Isa>(isa: I, values: &[f32]) -> Quantization {
     include(rest);
     let low = isa.lanes(across_lanes(isa, isa.min(lows[0], lows[1]), inlined!(|a, b| isa.min(a, b))))[0];
     let high = isa.lanes(across_lanes(isa, isa.max(highs[0], highs[1]), inlined!(|a, b| isa.max(a, b))))[0];
+    if isa.lanes(isa.add(faults[0], faults[1])).iter().any(|fault| fault.is_nan()) {
+        return Quantization { scale: f32::NAN, zero_point: 0 };
+    }
     let steps = Some(255.0 / (high - low)).filter(|steps| steps.is_finite()).unwrap_or(1.0);
     Quantization {
         scale: steps.recip(),

@@ -4,9 +4,8 @@ use super::attributes::Attributes;
 use super::layers::channels_last;
 use super::operator::{Operator, Wires};
 use crate::error::{Result, bail, ensure};
-use crate::graph::Wire;
 use crate::ops::*;
-use crate::tensor::{DType, tvec};
+use crate::tensor::DType;
 
 pub(super) fn shapes(op: &mut Operator) -> Wires {
     let dtype = op.node.dtype_or("out_type", DType::I32)?;
@@ -35,7 +34,15 @@ pub(super) fn masks(op: &Operator) -> StridedSlice {
     let [begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_mask] =
         ["begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"]
             .map(|name| op.node.int(name, 0));
-    StridedSlice { begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_mask, end_is_offset: false }
+    // A single index is never masked.
+    StridedSlice {
+        begin_mask: begin_mask & !shrink_mask,
+        end_mask,
+        ellipsis_mask,
+        new_axis_mask,
+        shrink_mask,
+        end_is_offset: false,
+    }
 }
 
 pub(super) fn gather(op: &mut Operator) -> Wires {
@@ -43,10 +50,16 @@ pub(super) fn gather(op: &mut Operator) -> Wires {
     op.single(Gather { batch_axes: op.node.int("batch_dims", 0) }, &inputs)
 }
 
-pub(super) fn scatter_difference(op: &mut Operator) -> Wires {
-    let [x, picks, updates] = op.first()?;
-    let negated = op.unary(Unary::Neg, updates);
-    op.single(Scatter(Some(Reduction::Sum)), &[x, picks, negated])
+pub(super) fn bad_index(op: &Operator) -> Result<BadIndex> {
+    match op.node.text("bad_indices_policy", "") {
+        "" | "DEFAULT" | "ERROR" => Ok(BadIndex::Fail),
+        "IGNORE" => Ok(BadIndex::Ignore),
+        other => bail!(Unsupported, "the policy {other:?} for bad indices"),
+    }
+}
+
+pub(super) fn scatter(op: &mut Operator, how: Combine) -> Wires {
+    op.direct(Scatter(how, bad_index(op)?))
 }
 
 pub(super) fn mirror_pad(op: &mut Operator) -> Wires {
@@ -57,38 +70,20 @@ pub(super) fn mirror_pad(op: &mut Operator) -> Wires {
     }
 }
 
-/// The coordinates of a vector's true elements.
-fn positions(op: &mut Operator, mask: Wire) -> Wire {
-    let found = op.add(NonZero, &[mask]);
-    op.reshape(found, &[-1])
-}
-
 pub(super) fn reverse_by_mask(op: &mut Operator) -> Wires {
     let [x, mask] = op.first()?;
-    let axes = positions(op, mask);
+    let found = op.add(NonZero, &[mask]);
+    let axes = op.reshape(found, &[-1]);
     op.single(Reverse, &[x, axes])
 }
 
 pub(super) fn partition(op: &mut Operator) -> Wires {
-    let ([x, owners], count) = (op.first()?, op.output_count("num_partitions")?);
-    let part = |part: usize| {
-        let part = op.constant(crate::Tensor::scalar(part as i32));
-        let mask = op.binary(Binary::Equal, owners, part);
-        let picks = op.add(NonZero, &[mask]);
-        op.add(GatherNd, &[x, picks])
-    };
-    Ok((0..count).map(part).collect())
+    let count = op.output_count("num_partitions")?;
+    op.many(Partition(count), count)
 }
 
-/// The elements of one vector that another lacks, and their positions.
 pub(super) fn difference(op: &mut Operator) -> Wires {
-    let ([x, others], first_axis, dtype) = (op.first()?, op.integer(0), op.node.dtype_or("out_idx", DType::I32)?);
-    let column = op.reshape(x, &[-1, 1]);
-    let differs = op.binary(Binary::NotEqual, column, others);
-    let axis = op.integer(1);
-    let lacking = op.add(Reduce { how: Reduction::Min, keep_axes: false }, &[differs, axis]);
-    let picks = positions(op, lacking);
-    Ok(tvec![op.add(Gather { batch_axes: 0 }, &[x, picks, first_axis]), op.add(Cast(dtype), &[picks])])
+    op.many(Difference { index_type: op.node.dtype_or("out_idx", DType::I32)? }, 2)
 }
 
 pub(super) fn invert_permutation(op: &mut Operator) -> Wires {

@@ -112,7 +112,9 @@ pub(super) fn dtype(node: &NodeDef, output: usize) -> Option<DType> {
         ("Where", 0) => Some(DType::I64),
         ("Rank" | "Bucketize", 0) => Some(DType::I32),
         ("TopKV2", 1) => or("index_type", DType::I32),
-        ("Equal" | "NotEqual" | "Less" | "LessEqual" | "Greater" | "GreaterEqual" | "InTopKV2", 0) => Some(DType::Bool),
+        ("Equal" | "NotEqual" | "Less" | "LessEqual" | "Greater" | "GreaterEqual" | "InTopK" | "InTopKV2", 0) => {
+            Some(DType::Bool)
+        }
         ("LogicalAnd" | "LogicalOr" | "LogicalNot" | "All" | "Any" | "IsNan" | "IsInf" | "IsFinite", 0) => {
             Some(DType::Bool)
         }

@@ -73,7 +73,12 @@ fn padding(op: &Operator) -> Result<Padding> {
 }
 
 fn sliding(op: &Operator) -> Result<Sliding> {
-    Ok(Sliding { stride: listed(op, "strides")?, dilation: listed(op, "dilations")?, padding: padding(op)? })
+    Ok(Sliding {
+        stride: listed(op, "strides")?,
+        dilation: listed(op, "dilations")?,
+        padding: padding(op)?,
+        may_overhang: false,
+    })
 }
 
 fn sliding_3d(op: &Operator) -> Result<(Sliding, Depth)> {
@@ -81,7 +86,7 @@ fn sliding_3d(op: &Operator) -> Result<(Sliding, Depth)> {
         (listed::<3>(op, "strides")?, listed::<3>(op, "dilations")?);
     let padding = padding(op)?;
     Ok((
-        Sliding { stride: strides, dilation: dilations, padding },
+        Sliding { stride: strides, dilation: dilations, padding, may_overhang: false },
         Depth { stride, dilation, same: padding == Padding::Same },
     ))
 }
@@ -93,17 +98,21 @@ pub(super) fn conv(op: &mut Operator, layer: Layer) -> Wires {
 
 /// The output's shape, with the channels last, and the weights.
 fn transposed_operands(op: &mut Operator) -> Result<[Wire; 2]> {
-    let dilations = op.node.ints("dilations");
-    ensure!(dilations.iter().all(|&step| step == 1), Unsupported, "dilations of {dilations:?}");
-    let [shape, weights] = op.first()?;
+    let [shape, weights, x] = op.first()?;
+    if op.graph.constant(shape).is_some_and(|sizes| sizes.len() == 2) {
+        // Height and width alone.
+        let [x, filter] = [x, weights].map(|tensor| op.add(Measure::Shape(DType::I32), &[tensor]));
+        let parts = [op.slice(x, &[0], &[1]), shape, op.slice(filter, &[2], &[1])];
+        return Ok([op.concat(&parts, 0), weights]);
+    }
     let Some(order) = to_channels_last(op)? else { return Ok([shape, weights]) };
     let inputs = [shape, op.integers(order), op.integer(0)];
     Ok([op.add(Gather { batch_axes: 0 }, &inputs), weights])
 }
 
 pub(super) fn transposed_conv(op: &mut Operator) -> Wires {
-    let ([shape, weights], conv) = (transposed_operands(op)?, Conv::new(Layer::Transposed, Order::Hwoi, sliding(op)?));
-    channels_last(op, 2, |op, x| Ok(op.add(conv, &[x, weights, Wire::ABSENT, Wire::ABSENT, shape])))
+    let ([shape, weights], sliding) = (transposed_operands(op)?, sliding(op)?);
+    channels_last(op, 2, |op, x| Ok(op.transposed_conv([x, weights, shape], Wire::ABSENT, sliding)))
 }
 
 pub(super) fn transposed_conv_3d(op: &mut Operator) -> Wires {

@@ -28,9 +28,26 @@ pub(super) fn reduce(op: &mut Operator, how: Reduction) -> Wires {
 
 pub(super) fn euclidean_norm(op: &mut Operator) -> Wires {
     let ([x, axes], keep_axes) = (op.first()?, op.node.flag("keep_dims", false));
+    let dtype = op.node.dtype_or("T", DType::F32)?;
+    let x = match dtype {
+        DType::Complex64 => op.add(ComplexPart::Magnitude, &[x]),
+        _ => x,
+    };
     let squares = op.unary(Unary::Square, x);
     let total = op.add(Reduce { how: Reduction::Sum, keep_axes }, &[squares, axes]);
-    op.single(Unary::Sqrt, &[total])
+    let total = if dtype.is_integer() { op.add(Cast(DType::F64), &[total]) } else { total };
+    let norm = op.unary(Unary::Sqrt, total);
+    op.single(Cast(dtype), &[norm])
+}
+
+pub(super) fn cast(op: &mut Operator) -> Wires {
+    let (from, to) = (op.node.dtype("SrcT").ok(), op.node.dtype("DstT")?);
+    let narrows = from.is_some_and(|from| from.is_float() && to.is_float() && to.size() < from.size());
+    ensure!(!(narrows && op.node.flag("Truncate", false)), Unsupported, "truncation in place of rounding");
+    if to.is_integer() && from.is_some_and(|from| from.is_float() || from == DType::Complex64) {
+        return op.direct(Truncate(to, Overflow::TopBit));
+    }
+    op.direct(Cast(to))
 }
 
 pub(super) fn l2_loss(op: &mut Operator) -> Wires {
@@ -73,17 +90,17 @@ pub(super) fn top_k(op: &mut Operator) -> Wires {
     Ok(op.add_many(TopK { index_type }, &inputs, 2))
 }
 
-/// A target is among the top `k` if it is finite and fewer than `k` predictions are greater.
+/// `k` is an attribute, or one more input.
 pub(super) fn in_top_k(op: &mut Operator) -> Wires {
-    let ([predictions, targets, k], last) = (op.first()?, op.integer(1));
-    let targets = op.reshape(targets, &[-1, 1]);
-    let own = op.add(Gather { batch_axes: 1 }, &[predictions, targets, last]);
-    let greater = op.binary(Binary::Greater, predictions, own);
-    let [greater, k] = [greater, k].map(|wire| op.add(Cast(DType::I64), &[wire]));
-    let rivals = op.reduce(Reduction::Sum, greater, &[1]);
-    let (few, finite) = (op.binary(Binary::Less, rivals, k), op.unary(Unary::IsFinite, own));
-    let among = op.binary(Binary::And, few, finite);
-    Ok(tvec![op.reshape(among, &[-1])])
+    let mut inputs = op.all_inputs();
+    if inputs.len() == 2 {
+        inputs.push(op.builder.integer(op.node.int("k", 0)));
+    }
+    op.single(InTopK, &inputs)
+}
+
+pub(super) fn segments(op: &mut Operator, how: Reduction) -> Wires {
+    op.direct(Segments { how, skip_nan: false })
 }
 
 pub(super) fn unique(op: &mut Operator) -> Wires {

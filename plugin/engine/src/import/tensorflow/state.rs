@@ -1,5 +1,6 @@
 //! Variables, and the lists that loops collect tensors in.
 
+use super::arrays::{bad_index, masks};
 use super::attributes::{self, Attributes};
 use super::control::strings;
 use super::operator::{NONE, Operator, Wires};
@@ -7,7 +8,7 @@ use super::proto::NodeDef;
 use super::scope::Done;
 use crate::error::{Result, ensure, error};
 use crate::graph::Wire;
-use crate::ops::{AssignVariable, Binary, Gather, GatherNd, ListOp, ReadVariable};
+use crate::ops::*;
 use crate::tensor::tvec;
 
 /// The container and name of the variable that a node declares.
@@ -26,26 +27,53 @@ pub(super) fn variable(op: &mut Operator) -> Result<Done> {
     Ok(done)
 }
 
-/// Stores the second input, or combines it with the variable's value. TF1's operators also give the new value.
-pub(super) fn assign(op: &mut Operator, combine: Option<Binary>) -> Result<Done> {
-    let (variable, mut value) = (op.flow(0)?.clone(), op.input(1)?);
-    ensure!(
-        variable.is_reference || op.node.op.ends_with("VariableOp"),
-        Unsupported,
-        "a variable that is not passed directly"
-    );
-    if let Some(combine) = combine {
-        let old = op.add(ReadVariable, &[variable.wire]);
-        value = op.binary(combine, old, value);
-    }
+/// Gives the variable that is the first input a new value, which TF1's operators also return.
+fn update(op: &mut Operator, value: impl FnOnce(&mut Operator, Wire) -> Result<Wire>) -> Result<Done> {
+    let variable = op.flow(0)?.clone();
+    let takes_handle = op.node.op.ends_with("VariableOp") || op.node.op.starts_with("Resource");
+    ensure!(variable.is_reference || takes_handle, Unsupported, "a variable that is not passed directly");
+    let value = value(op, variable.wire)?;
     op.add_many(AssignVariable, &[variable.wire, value], 0);
     Ok(Done::new(&[value], &op.guards))
+}
+
+/// Stores the second input, or combines it with the variable's value.
+pub(super) fn assign(op: &mut Operator, combine: Option<Binary>) -> Result<Done> {
+    update(op, |op, handle| {
+        let value = op.input(1)?;
+        let Some(combine) = combine else { return Ok(value) };
+        let old = op.add(ReadVariable, &[handle]);
+        Ok(op.binary(combine, old, value))
+    })
+}
+
+pub(super) fn assign_slice(op: &mut Operator) -> Result<Done> {
+    update(op, |op, handle| {
+        let inputs = [op.add(ReadVariable, &[handle]), op.input(1)?, op.input(2)?, op.input(3)?, op.input(4)?];
+        Ok(op.builder.add(StridedUpdate(masks(op)), &inputs))
+    })
+}
+
+/// The indices pick rows, or in the operators named `Nd`, are coordinates.
+pub(super) fn scatter(op: &mut Operator, how: Combine) -> Result<Done> {
+    update(op, |op, handle| {
+        let (mut picks, last) = (op.input(1)?, op.integer(-1));
+        if !op.node.op.contains("ScatterNd") {
+            picks = op.add(ExpandDims, &[picks, last]);
+        }
+        let inputs = [op.add(ReadVariable, &[handle]), picks, op.input(2)?];
+        Ok(op.builder.add(Scatter(how, bad_index(op)?), &inputs))
+    })
 }
 
 pub(super) fn gather(op: &mut Operator, by_coordinates: bool) -> Wires {
     let ([handle, picks], batch_axes) = (op.first()?, op.node.int("batch_dims", 0));
     let inputs = [op.add(ReadVariable, &[handle]), picks, op.integer(batch_axes)];
-    if by_coordinates { op.single(GatherNd, &inputs[..2]) } else { op.single(Gather { batch_axes }, &inputs) }
+    if by_coordinates {
+        op.single(GatherNd(bad_index(op)?), &inputs[..2])
+    } else {
+        op.single(Gather { batch_axes }, &inputs)
+    }
 }
 
 /// Reads the SavedModel's own checkpoint, whatever file the graph names, and only while the model is being loaded.

@@ -142,7 +142,7 @@ pub(super) fn embedding_bags(op: &mut Operator) -> Wires {
     let sum_bags = |op: &mut Operator, rows: Wire, row: &[i64]| {
         let parts = [shape, op.integers(row)];
         let shape = op.concat(&parts, 0);
-        op.add(ScatterIntoZeros, &[bags, rows, shape])
+        op.add(ScatterIntoZeros(BadIndex::Fail), &[bags, rows, shape])
     };
     let (ones, first_axis) = (vec![1; row.len()], op.integer(0));
     let weights = op.reshape(weights, &[&[-1], &ones[..]].concat());

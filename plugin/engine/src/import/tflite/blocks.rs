@@ -1,6 +1,6 @@
 //! Weights with a scale for each block of a row, which are widened to floats when they are read.
 
-use tract_core::prelude::f16;
+use half::f16;
 
 use super::flat::Table;
 use super::schema::{self, QuantizationDetails, TensorType};

@@ -27,7 +27,8 @@ fn read<T: Pod>(bytes: &[u8], start: usize) -> Result<T> {
 }
 
 impl<'a> Table<'a> {
-    fn locate(&self, field: usize) -> Result<Option<usize>> {
+    /// Where a field lies.
+    pub fn locate(&self, field: usize) -> Result<Option<usize>> {
         let directory = self.start.wrapping_add_signed(-(read::<i32>(self.bytes, self.start)? as isize));
         let entry = 4 + 2 * field;
         if entry >= read::<u16>(self.bytes, directory)?.into() {
@@ -52,7 +53,7 @@ impl<'a> Table<'a> {
     }
 
     /// Where a field that holds an offset points.
-    fn follow(&self, field: usize) -> Result<Option<usize>> {
+    pub fn follow(&self, field: usize) -> Result<Option<usize>> {
         self.locate(field)?.map(|at| Ok(at + read::<u32>(self.bytes, at)? as usize)).transpose()
     }
 

@@ -22,7 +22,12 @@ pub(super) fn sliding(padding: schema::Padding, stride: [i32; 2], dilation: [i32
     };
     let positive = stride.iter().chain(&dilation).all(|&step| step > 0);
     ensure!(positive, "stride {stride:?} and dilation {dilation:?} must be positive");
-    Ok(Sliding { stride: stride.map(|step| step as usize), dilation: dilation.map(|step| step as usize), padding })
+    Ok(Sliding {
+        stride: stride.map(|step| step as usize),
+        dilation: dilation.map(|step| step as usize),
+        padding,
+        may_overhang: true,
+    })
 }
 
 /// Which inputs of the file's operator play which part.

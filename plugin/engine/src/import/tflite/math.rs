@@ -4,8 +4,8 @@ use super::operator::{Operator, Wires, bounds, required};
 use super::schema::ActivationFunctionType;
 use crate::error::{Result, ensure};
 use crate::ops::{
-    ArgExtreme, Binary, Cast, FakeQuantize, MeanOfBytes, QuantizedArithmetic, Reduce, Reduction, RunningTotal,
-    SearchSorted, Unary,
+    ArgExtreme, Binary, Cast, FakeQuantize, MeanOfBytes, Overflow, QuantizedArithmetic, Reduce, Reduction,
+    RunningTotal, SearchSorted, Segments, Truncate, Unary,
 };
 use crate::tensor::{DType, Tensor, tvec};
 
@@ -35,7 +35,11 @@ pub(super) fn convert(op: &mut Operator) -> Wires {
 }
 
 pub(super) fn cast(op: &mut Operator) -> Wires {
-    op.direct(Cast(op.result(0)?.dtype))
+    let (from, to) = (op.spec(0)?.dtype, op.result(0)?.dtype);
+    if to.is_integer() && (from.is_float() || from == DType::Complex64) {
+        return op.direct(Truncate(to, Overflow::Saturate));
+    }
+    op.direct(Cast(to))
 }
 
 pub(super) fn fake_quantize(op: &mut Operator) -> Wires {
@@ -81,6 +85,10 @@ pub(super) fn binary(op: &mut Operator, function: Binary) -> Wires {
     op.direct(QuantizedArithmetic { op: function, a, b, output, clamp: op.stored_bounds(clamp)? })
 }
 
+pub(super) fn floor_div(op: &mut Operator) -> Wires {
+    binary(op, if op.spec(0)?.dtype.is_float() { Binary::FloorDivWide } else { Binary::FloorDiv })
+}
+
 pub(super) fn add_all(op: &mut Operator) -> Wires {
     let terms = (0..op.input_count().max(1)).map(|input| op.real(input)).collect::<Result<Vec<_>>>()?;
     let sum = op.sum(&terms);
@@ -97,6 +105,10 @@ pub(super) fn reduce(op: &mut Operator, how: Reduction) -> Wires {
         }
         _ => op.through_reals(Reduce { how, keep_axes }),
     }
+}
+
+pub(super) fn segments(op: &mut Operator, how: Reduction) -> Wires {
+    op.direct(Segments { how, skip_nan: true })
 }
 
 pub(super) fn cumulative_sum(op: &mut Operator) -> Wires {

@@ -1,5 +1,6 @@
 //! TensorFlow Lite files.
 
+mod align;
 mod arrays;
 mod blocks;
 mod constants;
@@ -81,7 +82,7 @@ fn position(index: i64, len: usize, what: &str) -> Result<usize> {
 }
 
 pub(crate) fn open(file: Tensor, arena: &Arena) -> Result<LiteFile> {
-    let file = Verified::try_new(file, verify)?;
+    let file = Verified::try_new(align::realign(file, arena)?, verify)?;
     let (model, mut memory) = (*file.borrow_dependent(), arena.reserve(0)?);
     let mut interface = Interface { file_bytes: file.borrow_owner().len(), ..Interface::default() };
     let tensors = entry_points::read(model, &mut interface, &mut memory)?;
