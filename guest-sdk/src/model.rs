@@ -68,6 +68,9 @@ pub struct ModelInfo {
     pub outputs: Vec<TensorInfo>,
     /// Its named entry points.
     pub signatures: Vec<Signature>,
+    /// The key of the one that `inputs` and `outputs` belong to. `None` where none was asked for and the model has no
+    /// `serving_default`: they are then those of its first subgraph or signature.
+    pub signature: Option<String>,
     /// The name of each operator that it uses, and how often.
     pub operators: Vec<(String, usize)>,
     /// What its outputs need and the host lacks: operators by name, or the reason why the host refuses it.
@@ -104,13 +107,14 @@ impl ModelInfo {
             signatures: record.list(Signature::read)?,
             operators: record.list(|record| Ok((record.text()?, record.u32()? as usize)))?,
             unsupported: record.list(Record::text)?,
+            signature: record.list(Record::text)?.pop(),
         })
     }
 
     /// What stands in for a model that failed to load.
     pub(crate) fn empty(format: Format) -> Self {
         let (inputs, outputs, signatures, operators, unsupported) = Default::default();
-        Self { format, size: 0, inputs, outputs, signatures, operators, unsupported }
+        Self { format, size: 0, inputs, outputs, signatures, signature: None, operators, unsupported }
     }
 }
 
@@ -175,7 +179,8 @@ pub struct Quantization {
     pub axis: usize,
 }
 
-/// A named entry point of a model. Its aliases work wherever a tensor's name does.
+/// A named entry point of a model. While it is [selected](crate::Session::select_signature), its aliases work wherever
+/// a tensor's name does.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Signature {

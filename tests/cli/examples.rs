@@ -140,3 +140,20 @@ fn inspect_describes_a_model_and_says_whether_it_runs() {
         assert!(scaler["signatures"]["serving_default"]["inputs"]["values"].is_string());
     }
 }
+
+#[test]
+fn inspect_lists_every_signature_and_describes_any() {
+    for host in hosts() {
+        for name in ["ledger.tflite", "ledger"] {
+            let inspect = |args: &str| host.example(&format!("inspect /models/{name} {args}"));
+            for line in ["This describes signature serving_default;", "Signature add:", "Signature serving_default:"] {
+                assert!(inspect("").text().contains(line), "{line:?} is not in:\n{}", inspect("").text());
+            }
+            for (args, key, len) in [("--json", "serving_default", 3), ("--json --signature add", "add", 1)] {
+                let model: Value = serde_json::from_str(inspect(args).text()).unwrap();
+                assert_eq!((&model["signature"], &model["inputs"][0]["shape"]), (&json!(key), &json!([len])));
+            }
+            inspect("--signature subtract").assert_fails("no signature named \"subtract\"");
+        }
+    }
+}

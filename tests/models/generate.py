@@ -2,11 +2,12 @@
 
     cargo xtask python tests/fixtures/requirements.txt tests/models/generate.py
 
-Each model computes something that a test can work out for itself, so no answers are recorded.
+Each model computes something that a test can work out for itself. Only `ledger.txt` records answers.
 """
 
 import io
 import shutil
+import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -16,6 +17,7 @@ import flatbuffers
 import numpy as np
 import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter
 
 HERE = Path(__file__).parent
 v1 = tf.compat.v1
@@ -171,15 +173,62 @@ def running_total() -> bytes:
     return bytes(tf.lite.TFLiteConverter.from_concrete_functions([function], module).convert())
 
 
+def save(module: Any, folder: Path, signatures: Any) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    tf.saved_model.save(module, folder, signatures)
+    (folder / "fingerprint.pb").unlink()
+    (folder / "assets").rmdir()
+
+
 def save_scaler(folder: Path) -> None:
     """scaled = values * [1, 2, 3], with the weights in a checkpoint."""
     module = tf.Module()
     module.weights = tf.Variable([1.0, 2.0, 3.0])
     scale = tf.function(lambda values: {"scaled": values * module.weights})
-    shutil.rmtree(folder, ignore_errors=True)
-    tf.saved_model.save(module, folder, scale.get_concrete_function(tf.TensorSpec([None, 3], name="values")))
-    (folder / "fingerprint.pb").unlink()
-    (folder / "assets").rmdir()
+    save(module, folder, scale.get_concrete_function(tf.TensorSpec([None, 3], name="values")))
+
+
+def save_ledger(folder: Path) -> None:
+    """Two signatures on one variable: `add` raises the total, and `serving_default` multiplies by it.
+
+    Both call their input `x`, and give it different shapes. The converter makes `add` the first subgraph.
+    """
+    module = tf.Module()
+    module.total = tf.Variable([10.0])
+    add = tf.function(lambda x: {"total": module.total.assign_add(x)})
+    scale = tf.function(lambda x: {"scaled": x * module.total})
+    signatures = {
+        "add": add.get_concrete_function(tf.TensorSpec([1], name="x")),
+        "serving_default": scale.get_concrete_function(tf.TensorSpec([3], name="x")),
+    }
+    save(module, folder, signatures)
+    folder.with_suffix(".tflite").write_bytes(tf.lite.TFLiteConverter.from_saved_model(str(folder)).convert())
+
+
+def record_ledger(folder: Path) -> None:
+    """Writes a line for each of a series of calls: signature, input, output alias, and LiteRT's answer."""
+    interpreter = Interpreter(str(folder.with_suffix(".tflite")), num_threads=1)
+    assert interpreter.get_input_details()[0]["name"] == "add_x:0"
+    loaded, lines = tf.saved_model.load(folder), []
+    scale = ("serving_default", [1.0, 2.0, -0.5])
+    for key, values in [scale, ("add", [2.5]), scale, ("add", [-20.0]), ("add", [1.0]), scale]:
+        x = np.array(values, np.float32)
+        ((alias, answer),) = interpreter.get_signature_runner(key)(x=x).items()
+        np.testing.assert_array_equal(loaded.signatures[key](x=x)[alias], answer)
+        lines.append(f"{key} {','.join(map(str, x))} {alias} {','.join(map(str, answer))}\n")
+    folder.with_suffix(".txt").write_text("".join(lines))
+
+
+def half_supported() -> bytes:
+    """`serving_default` negates a matrix, and `determinant` needs a custom operator."""
+    module, spec = tf.Module(), tf.TensorSpec([2, 2], name="x")
+    functions = {"determinant": lambda x: {"y": tf.linalg.det(x)}, "serving_default": lambda x: {"y": -x}}
+    with tempfile.TemporaryDirectory() as folder:
+        signatures = {key: tf.function(function).get_concrete_function(spec) for key, function in functions.items()}
+        tf.saved_model.save(module, folder, signatures)
+        converter = tf.lite.TFLiteConverter.from_saved_model(folder)
+        converter.allow_custom_ops = True
+        return bytes(converter.convert())
 
 
 def flag() -> bytes:
@@ -199,6 +248,7 @@ def main() -> None:
         "detector_tf2.tflite": lite(detector([scores, boxes, count, classes])),
         "flag.png": flag(),
         "graph.pb": frozen(graph),
+        "half_supported.tflite": half_supported(),
         "mtcnn_interface.pb": frozen(mtcnn_interface),
         "running_total.tflite": running_total(),
         "segmenter.tflite": lite(segmenter),
@@ -207,6 +257,8 @@ def main() -> None:
     for name, contents in files.items():
         (HERE / name).write_bytes(contents)
     save_scaler(HERE / "scaler")
+    save_ledger(HERE / "ledger")
+    record_ledger(HERE / "ledger")
 
 
 if __name__ == "__main__":

@@ -2,15 +2,18 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use wasmedge_tract_guest::{Escaped, Format, ModelInfo, Quantization, TensorInfo};
+use wasmedge_tract_guest::{Escaped, Format, ModelInfo, Quantization, SessionOptions, TensorInfo};
 
-/// Prints a model's inputs, outputs and operators, and whether it runs on this host.
+/// Prints a model's inputs, outputs, signatures and operators, and whether it runs on this host.
 #[derive(argh::FromArgs)]
 #[argh(help_triggers("-h", "--help"))]
 struct Args {
     /// a .tflite or .pb file, or a SavedModel's folder
     #[argh(positional)]
     model: PathBuf,
+    /// the signature to describe (default: serving_default, or else the first)
+    #[argh(option)]
+    signature: Option<String>,
     /// print JSON
     #[argh(switch)]
     json: bool,
@@ -18,7 +21,8 @@ struct Args {
 
 fn main() -> Result<()> {
     let args: Args = argh::from_env();
-    let model = ModelInfo::open(&args.model)?;
+    let model =
+        args.signature.into_iter().fold(SessionOptions::new(), SessionOptions::signature).describe(&args.model)?;
     if args.json {
         println!("{}", printable(&to_json(&model)));
     } else {
@@ -29,6 +33,10 @@ fn main() -> Result<()> {
 
 fn print(model: &ModelInfo) {
     println!("{}, {} bytes", model.format, model.size);
+    if model.signatures.len() > 1 {
+        let key = model.signature.as_ref().map_or("the first signature".to_owned(), |key| format!("signature {key}"));
+        println!("This describes {}; --signature picks another.", Escaped(&key));
+    }
     section("Inputs", model.inputs.iter().map(describe));
     section("Outputs", model.outputs.iter().map(describe));
     for signature in &model.signatures {
@@ -86,6 +94,7 @@ fn to_json(model: &ModelInfo) -> Value {
         "inputs": Value::from_iter(model.inputs.iter().map(tensor)),
         "outputs": Value::from_iter(model.outputs.iter().map(tensor)),
         "signatures": Value::from_iter(signatures),
+        "signature": model.signature,
         "operators": Value::from_iter(model.operators.iter().cloned()),
         "runs": model.is_supported(),
         "unsupported": model.unsupported,

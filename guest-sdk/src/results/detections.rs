@@ -46,8 +46,9 @@ impl Session {
 
     /// The Object Detection API's names, as those of tensors or as a signature's aliases.
     fn named_detector_outputs(&self) -> Option<DetectorOutputs<'static>> {
-        let aliases =
-            || self.model().signatures.iter().flat_map(|signature| &signature.outputs).map(|(alias, _)| alias);
+        let selected = self.model().signature.as_ref();
+        let signatures = self.model().signatures.iter().filter(|other| selected.is_none_or(|key| *key == other.key));
+        let aliases = || signatures.clone().flat_map(|signature| &signature.outputs).map(|(alias, _)| alias);
         let names = || self.outputs().iter().map(|output| &output.name).chain(aliases());
         let find = |wanted| names().any(|name| name.strip_suffix(":0").unwrap_or(name) == wanted).then_some(wanted);
         Some(DetectorOutputs {

@@ -44,7 +44,7 @@ impl Session {
             ModelType::TensorFlow => Format::GraphDef,
             ModelType::TensorFlowLite => Format::TensorFlowLite,
         };
-        SessionOptions::new().format(format).load(model_buf.as_ref()).unwrap_or_else(|error| {
+        SessionOptions::upstream(format).load(model_buf.as_ref()).unwrap_or_else(|error| {
             remember(error.clone());
             Self::assemble(Err(error), ModelInfo::empty(format))
         })

@@ -43,6 +43,8 @@ pub struct Session {
     /// Only [`Session::new`] makes a session whose model did not load.
     handle: Result<Handle>,
     model: ModelInfo,
+    /// The descriptions of the signatures that were selected before, so that turning back to one is quick.
+    others: Vec<ModelInfo>,
     /// Whether an input was given a shape, after which the outputs' need not be those that the model states.
     pub(crate) is_resized: bool,
     chain: chaining::Chain,
@@ -71,7 +73,7 @@ impl Session {
     }
 
     fn assemble(handle: Result<Handle>, model: ModelInfo) -> Self {
-        Self { handle, model, is_resized: false, chain: Default::default() }
+        Self { handle, model, others: Vec::new(), is_resized: false, chain: Default::default() }
     }
 
     pub(crate) fn handle(&self) -> Result<&Handle> {
@@ -104,12 +106,12 @@ impl Session {
         &self.model
     }
 
-    /// The model's inputs, in the order that positions refer to.
+    /// The inputs of the selected signature, in the order that positions refer to.
     pub fn inputs(&self) -> &[TensorInfo] {
         &self.model.inputs
     }
 
-    /// The model's outputs, in the order that positions refer to.
+    /// The outputs of the selected signature, in the order that positions refer to.
     pub fn outputs(&self) -> &[TensorInfo] {
         &self.model.outputs
     }
@@ -127,6 +129,30 @@ impl Session {
 
 /// Running.
 impl Session {
+    /// Turns to another of the model's [signatures](ModelInfo::signatures). Positions, aliases, runs and results then
+    /// refer to it. All signatures share the session's variables, and each keeps its own inputs and outputs.
+    ///
+    /// ```no_run
+    /// # let mut session = wasmedge_tract_guest::Session::open("model.tflite")?;
+    /// session.select_signature("add")?;
+    /// session.set_input("x", &[2.5f32])?;
+    /// session.try_run()?;
+    /// session.select_signature("serving_default")?; // It sees what `add` did to the variables.
+    /// # Ok::<(), wasmedge_tract_guest::Error>(())
+    /// ```
+    pub fn select_signature(&mut self, key: &str) -> Result<()> {
+        self.handle()?.select(key)?;
+        let is_wanted = |model: &ModelInfo| model.signature.as_deref() == Some(key);
+        if !is_wanted(&self.model) {
+            let model = match self.others.iter().position(is_wanted) {
+                Some(index) => self.others.swap_remove(index),
+                None => ModelInfo::read(&self.handle()?.describe()?)?,
+            };
+            self.others.push(std::mem::replace(&mut self.model, model));
+        }
+        Ok(())
+    }
+
     /// Copies `values` to an input, whose shape stays as the latest feed or the model has it. Where the model leaves
     /// one size open, such as the batch's, the number of values decides it.
     pub fn set_input<T: TensorType>(&mut self, input: impl TensorKey, values: &[T]) -> Result<()> {

@@ -35,6 +35,8 @@ pub struct SessionOptions<'a> {
     profile: bool,
     keep: Vec<String>,
     tags: Vec<String>,
+    signature: Option<String>,
+    ignores_default_signature: bool,
     progress: Option<Box<dyn FnMut(u64) + 'a>>,
     sent: u64,
 }
@@ -43,6 +45,11 @@ impl<'a> SessionOptions<'a> {
     /// The defaults.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// As upstream's sessions load a model: of one format, and at its first subgraph.
+    pub(super) fn upstream(format: Format) -> Self {
+        Self { ignores_default_signature: true, ..Self::new().format(format) }
     }
 
     /// Refuses a model of any other format.
@@ -60,7 +67,8 @@ impl<'a> SessionOptions<'a> {
         Self { profile, ..self }
     }
 
-    /// Keeps an intermediate tensor, such as an embedding, so that it can be read like an output.
+    /// Keeps an intermediate tensor, such as an embedding, so that it can be read like an output. That holds for the
+    /// signature that the session starts at; [`Session::request_output`] does the same for any other.
     pub fn keep(mut self, name: impl Into<String>) -> Self {
         self.keep.push(name.into());
         self
@@ -69,6 +77,12 @@ impl<'a> SessionOptions<'a> {
     /// Picks the graph of a SavedModel that has these tags. The default is `serve`.
     pub fn tags(self, tags: &[&str]) -> Self {
         Self { tags: tags.iter().map(|&tag| tag.to_owned()).collect(), ..self }
+    }
+
+    /// Starts at the [signature](Session::select_signature) with this key. The default is `serving_default`, or in a
+    /// model without that one, the first.
+    pub fn signature(self, key: impl Into<String>) -> Self {
+        Self { signature: Some(key.into()), ..self }
     }
 
     /// Calls `report` after each piece of the model, with the number of bytes so far.
@@ -147,8 +161,15 @@ impl<'a> SessionOptions<'a> {
     }
 
     fn for_host(&self) -> Options<'_> {
-        let format = self.format.map_or(0, |format| format as u32);
-        Options { format, threads: self.threads, profile: self.profile, keep: &self.keep, tags: &self.tags }
+        Options {
+            format: self.format.map_or(0, |format| format as u32),
+            threads: self.threads,
+            profile: self.profile,
+            keep: &self.keep,
+            tags: &self.tags,
+            signature: self.signature.as_deref(),
+            ignores_default_signature: self.ignores_default_signature,
+        }
     }
 }
 
@@ -160,6 +181,7 @@ impl fmt::Debug for SessionOptions<'_> {
             .field("profile", &self.profile)
             .field("keep", &self.keep)
             .field("tags", &self.tags)
+            .field("signature", &self.signature)
             .finish_non_exhaustive()
     }
 }

@@ -20,7 +20,7 @@ impl TFSession {
     /// Loads a frozen GraphDef.
     #[track_caller]
     pub fn new<S: AsRef<[u8]>>(model_buf: S) -> Self {
-        Self(or_panic(SessionOptions::new().format(Format::GraphDef).load(model_buf.as_ref())))
+        Self(or_panic(SessionOptions::upstream(Format::GraphDef).load(model_buf.as_ref())))
     }
 
     /// Has the host load a SavedModel from a folder of its own, which must lie below `WASMEDGE_TRACT_MODEL_DIRS`.
@@ -77,7 +77,7 @@ impl TFLiteSession {
     /// Loads a `.tflite` file.
     #[track_caller]
     pub fn new<S: AsRef<[u8]>>(model_buf: S) -> Self {
-        Self(or_panic(SessionOptions::new().format(Format::TensorFlowLite).load(model_buf.as_ref())))
+        Self(or_panic(SessionOptions::upstream(Format::TensorFlowLite).load(model_buf.as_ref())))
     }
 
     /// Sets an input to the bytes of these values.

@@ -48,16 +48,23 @@ pub struct Options<'a> {
     pub profile: bool,
     pub keep: &'a [String],
     pub tags: &'a [String],
+    pub signature: Option<&'a str>,
+    /// Whether to start as upstream's sessions do, at the first subgraph.
+    pub ignores_default_signature: bool,
 }
 
 impl Options<'_> {
     /// Calls `call` with the words of the host's options record, while all that they point to is alive.
     fn with_words<T>(&self, call: impl FnOnce(&[u32]) -> T) -> T {
         let (keep, tags) = (spans(self.keep), spans(self.tags));
-        let (format, flags) = (self.format as usize, usize::from(self.profile));
-        let words =
-            [format, self.threads, flags, keep.as_ptr() as usize, keep.len(), tags.as_ptr() as usize, tags.len()];
-        call(&words.map(|word| word as u32))
+        let flags = usize::from(self.profile) | usize::from(!self.ignores_default_signature) << 1;
+        let pairs = [
+            [keep.as_ptr() as usize, keep.len()],
+            [tags.as_ptr() as usize, tags.len()],
+            self.signature.map_or([0, 0], |key| [key.as_ptr() as usize, key.len()]),
+        ];
+        let words = [self.format as usize, self.threads, flags].into_iter().chain(pairs.into_iter().flatten());
+        call(&Vec::from_iter(words.map(|word| word as u32)))
     }
 }
 
@@ -116,6 +123,11 @@ impl Handle {
     pub fn statistics(&self) -> Result<Vec<u8>> {
         // SAFETY: the host writes within the reply's capacity.
         reply(|to, cap, size| unsafe { tract_session_statistics(self.0, to, cap, size) })
+    }
+
+    pub fn select(&self, key: &str) -> Result<()> {
+        // SAFETY: the host only reads the key.
+        check(unsafe { tract_session_select(self.0, key.as_ptr(), key.len()) })
     }
 
     pub fn clear(&self, what: u32) -> Result<()> {

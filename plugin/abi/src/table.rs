@@ -56,6 +56,8 @@ macro_rules! host_functions {
             }
 
             running in [TensorFlow, Lite] {
+                /// Turns to the [signature](#signatures) with this key. After a failure the selection is as it was.
+                fn tract_session_select(session: U32, key: Text) -> Status = own::run::select;
                 /// Copies an input, which stays until it is fed again. `shape` is an array of `u32`; a new one resizes
                 /// a TensorFlow Lite input.
                 fn tract_feed(session: U32, name: Text, data_type: U32, shape: Words, data: Bytes)
@@ -284,7 +286,7 @@ macro_rules! host_functions {
                 /// gives 1, and an unknown one 2.
                 fn load(files: Spans, encoding: U32, target: U32, graph: Out)
                     -> Errno(wasi_nn::LOAD_ERRNO) = wasi_nn::load;
-                /// Makes a session with its own state. An unsupported operator gives 4.
+                /// Makes a session on the file's first subgraph, with its own state. An unsupported operator gives 4.
                 fn init_execution_context(graph: U32, context: Out)
                     -> Errno(wasi_nn::RUN_ERRNO) = wasi_nn::init_execution_context;
                 /// The type and shape must be those in the model's file, but the first axis takes any size.

@@ -1,6 +1,6 @@
 //! Loading an image straight into a session's input, in the form that the model asks for.
 
-use wasmedge_tract_engine::{DType, Metadata, Model, TensorInfo};
+use wasmedge_tract_engine::{DType, Metadata, Session, TensorInfo};
 use wasmedge_tract_imaging::{self as imaging, Channels, Element, Layout, Normalization, Options, Size};
 
 use super::load::{MAPPING_BYTES, levels, write_mapping};
@@ -23,8 +23,8 @@ pub fn feed(
     memory.bytes(to.span(MAPPING_BYTES)?)?;
     let (request, name, budget) = (image.read(memory)?, memory.name(name)?, vm.budget.clone());
     let session = vm.session(session)?;
-    let model = session.model();
-    let input = declared(model, name)?;
+    let entry = session.entry();
+    let input = declared(entry, name)?;
 
     let (dtype, element) = match input.dtype {
         Some(dtype @ DType::F32) => (dtype, Element::F32),
@@ -36,7 +36,7 @@ pub fn feed(
         }
     };
     let mut form = Form::of(&input, request.channels, request.layout)?;
-    if let Some(shape) = model.input_index(name).and_then(|index| model.open_shape(index)) {
+    if let Some(shape) = entry.input_index(name).and_then(|index| entry.open_shape(index)) {
         form.forget_placeholders(shape);
     }
     let options = Options {
@@ -44,7 +44,7 @@ pub fn feed(
         channels: form.channels,
         layout: form.layout,
         element,
-        normalization: normalization(model, &input, element, request.normalization)?,
+        normalization: normalization(session, &input, element, request.normalization)?,
         ..request.options
     };
     let _pixels = budget.reserve(options.byte_len() as usize)?;
@@ -145,7 +145,7 @@ impl Form {
 
 /// From levels to the numbers that the input holds, quantisation included.
 fn normalization(
-    model: &Model,
+    session: &Session,
     input: &TensorInfo,
     element: Element,
     stated: Option<Normalization>,
@@ -157,10 +157,10 @@ fn normalization(
         Some(_) => return Err(error!(Unsupported, "input {name:?} is quantised channel by channel")),
         None => None,
     };
-    let known = match (stated, model.input_index(name)) {
-        (None, Some(index)) => {
-            Metadata::of(model)?.normalization(index)?.map(|(mean, std)| Normalization { mean, std })
-        }
+    let known = match (stated, session.entry().input_index(name)) {
+        (None, Some(index)) => Metadata::of_entry(session.model(), session.entry())?
+            .normalization(index)?
+            .map(|(mean, std)| Normalization { mean, std }),
         _ => stated,
     };
     match (known, element, quantization) {

@@ -32,10 +32,19 @@ enum Background {
 
 impl GuestSession {
     /// Opens a session on the model that `load` gives, and returns its handle.
-    pub fn open(vm: &mut Vm, options: SessionOptions, load: impl FnOnce(&mut Vm) -> Result<Arc<Model>>) -> Result<u32> {
+    pub fn open(vm: &mut Vm, load: impl FnOnce(&mut Vm) -> Result<Arc<Model>>) -> Result<u32> {
+        Self::open_with(vm, load, |_| SessionOptions::default())
+    }
+
+    pub fn open_with(
+        vm: &mut Vm,
+        load: impl FnOnce(&mut Vm) -> Result<Arc<Model>>,
+        options: impl FnOnce(&Model) -> SessionOptions,
+    ) -> Result<u32> {
         vm.sessions.check_room()?;
         let model = load(vm)?;
-        let options = SessionOptions { profile: options.profile || settings().profile, ..options };
+        let mut options = options(&model);
+        options.profile |= settings().profile;
         let session = engine().session(&model, &vm.budget, options)?;
         let handle = vm.sessions.insert(Self {
             canceller: session.canceller(),

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::ops::Deref;
 
-use wasmedge_tract_engine::{DType, Model, TensorInfo};
+use wasmedge_tract_engine::{DType, Entry, TensorInfo};
 
 use crate::error::{Result, error};
 
@@ -42,9 +42,9 @@ pub fn dtype(code: u32) -> Result<DType> {
 }
 
 /// What a model declares of a tensor that is to be fed. An input comes before any other tensor of its name.
-pub fn declared(model: &Model, name: &str) -> Result<TensorInfo> {
-    let input = model.input_index(name).and_then(|index| model.inputs().get(index));
-    Ok(input.cloned().map_or_else(|| model.tensor(name), Ok)?)
+pub fn declared(entry: Entry, name: &str) -> Result<TensorInfo> {
+    let input = entry.input_index(name).and_then(|index| entry.inputs().get(index));
+    Ok(input.cloned().map_or_else(|| entry.tensor(name), Ok)?)
 }
 
 /// A declared shape as messages give it, such as `[1, ?, 3]`.

@@ -1,6 +1,6 @@
 //! `wasi_ephemeral_nn` for TensorFlow Lite. A graph is a model's file, and an execution context is a session.
 
-use wasmedge_tract_engine::{DType, Format, SessionOptions, TensorInfo};
+use wasmedge_tract_engine::{DType, Format, TensorInfo};
 
 use super::shape::{Shape, written};
 use super::{GuestSession, Upload, engine};
@@ -66,7 +66,7 @@ pub fn init_execution_context(Call { memory, vm }: &mut Call, graph: u32, out: P
     let Graph(upload) = vm.graphs.get_mut(graph)?;
     let file = upload.files().get("").map_or(&[][..], Vec::as_slice);
     let model = engine().load(file, Format::TensorFlowLite, &vm.budget)?;
-    memory.write_u32(out, GuestSession::open(vm, SessionOptions::default(), |_| Ok(model))?)
+    memory.write_u32(out, GuestSession::open(vm, |_| Ok(model))?)
 }
 
 pub fn set_input(Call { memory, vm }: &mut Call, context: u32, index: u32, tensor: Pointer) -> Result<()> {
@@ -75,7 +75,7 @@ pub fn set_input(Call { memory, vm }: &mut Call, context: u32, index: u32, tenso
     let [sizes, rank, type_code, start, len] = record.unwrap_or_default();
     let shape = Shape::new(memory.records(Array::<1> { start: sizes, count: rank })?.map(|[size]| size))?;
     let model = session.model().clone();
-    let input = nth(model.inputs(), index, "input")?;
+    let input = nth(model.entry(session.signature())?.inputs(), index, "input")?;
     // The type is one byte, followed by padding.
     let dtype = judge_type(input, type_code as u8)?;
     check_shape(input, &shape)?;
@@ -89,7 +89,7 @@ pub fn compute(call: &mut Call, context: u32) -> Result<()> {
 pub fn get_output(Call { memory, vm }: &mut Call, context: u32, index: u32, to: Span, out: Pointer) -> Result<()> {
     let session = &*vm.session(context)?;
     memory.check_u32(out)?;
-    let name = &nth(session.model().outputs(), index, "output")?.name;
+    let name = &nth(session.entry().outputs(), index, "output")?.name;
     let bytes = session.output(name)?.bytes();
     let size = bytes.len();
     let buffer = memory.bytes_mut(to)?.get_mut(..size);

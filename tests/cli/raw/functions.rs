@@ -16,6 +16,8 @@ pub enum Object {
     Started,
     /// Takes a picture.
     Colors,
+    /// Has two signatures.
+    Ledger,
     Upload,
     /// Has a result ready.
     Stream,
@@ -133,6 +135,7 @@ fn own_models(add: Add) {
     add(TF, "tract_session_describe", &[session(), reply(), OUT]);
     add(TF, "tract_session_statistics", &[session(), reply(), OUT]);
     add(TF, "tract_session_clear", &[session(), Number(7)]);
+    add(TF, "tract_session_select", &[Handle(Object::Ledger), text("add")]);
     add(TF, "tract_tensor_describe", &[session(), text("y"), reply(), OUT]);
     add(TF, "tract_feed", &[session(), text("x"), FLOAT32, Array(words(&[1, 3]), 2), row()]);
     add(TF, "tract_fetch", &[session(), text("y")]);

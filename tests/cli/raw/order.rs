@@ -130,7 +130,7 @@ fn our_functions_refuse_calls_out_of_order() {
         (guest.script.span(model("affine.tflite")), guest.script.span("y"), guest.script.span([0; 12]));
     let empty_records = I32(guest.script.place(&[0; 4097 * 20]));
     let (to, none) = ([I32(guest.script.place(&[0; 4]))], [I32(0); 2]);
-    let newer_options = [I32(guest.script.place(&words(&[0, 0, 0, 0, 0, 0, 0, 1]))), I32(8)];
+    let newer_options = [I32(guest.script.place(&words(&[0, 0, 0, 0, 0, 0, 0, 0, 0, 1]))), I32(10)];
 
     let upload = [guest.script.create(TF, "tract_upload_create", &[])];
     guest.call(4, TF, "tract_session_create", &[&upload, &none, &to]);
@@ -144,5 +144,22 @@ fn our_functions_refuse_calls_out_of_order() {
     guest.call(0, TF, "tract_start", &[&session, &none]);
     guest.call(9, TF, "tract_wait", &[&session, &none]);
     guest.call(1, TF, "tract_wait", &[&session, &none]);
+    guest.check();
+}
+
+/// The input of `add`, the first subgraph, takes one float. That of `serving_default` takes three.
+#[test]
+fn a_session_starts_at_the_first_subgraph_unless_the_options_say_otherwise() {
+    let mut guest = Expecting::default();
+    let (file, x) = (guest.script.span(model("ledger.tflite")), guest.script.span("x"));
+    let (one, none) = (guest.script.span(floats(&[1.0])), [I32(0); 2]);
+    let upload = [guest.script.create(TF, "tract_upload_create", &[])];
+    guest.call(0, TF, "tract_upload_append", &[&upload, &none, &file]);
+    let [add, default] = ["add", "serving_default"].map(|key| [guest.script.place(key.as_bytes()), key.len() as u32]);
+    for (flags, [key, len], status) in [(0, [0, 0], 0), (2, [0, 0], 8), (2, add, 0), (0, default, 8)] {
+        let options = I32(guest.script.place(&words(&[0, 0, flags, 0, 0, 0, 0, key, len])));
+        let session = [guest.script.create(TF, "tract_session_create", &[upload[0], options, I32(9)])];
+        guest.call(status, TF, "tract_feed", &[&session, &x, &[I32(1), I32(0), I32(u32::MAX)], &one]);
+    }
     guest.check();
 }

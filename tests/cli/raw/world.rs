@@ -14,6 +14,7 @@ pub struct World {
     graph: [Value; 2],
     lite: [Value; 2],
     colors: [Value; 2],
+    ledger: [Value; 2],
     x: [Value; 2],
     y: [Value; 2],
     row: [Value; 2],
@@ -31,6 +32,7 @@ impl World {
         Self {
             graph: script.span(model("graph.pb")),
             colors: script.span(model("colors.tflite")),
+            ledger: script.span(model("ledger.tflite")),
             x: script.span("x"),
             y: script.span("y"),
             row: script.span(floats(&[1.0, -2.0, 3.0])),
@@ -60,8 +62,8 @@ impl World {
         let old_lite_tensor = At64(call(LITE, "wasmedge_tensorflowlite_get_output_tensor", &[&old_lite, &y]));
 
         let graph = script.create(TF, "create_session", &self.graph);
-        let [lite, started, colors] =
-            [self.lite, self.lite, self.colors].map(|model| script.create(LITE, "create_session", &model));
+        let [lite, started, colors, ledger] =
+            [self.lite, self.lite, self.colors, self.ledger].map(|model| script.create(LITE, "create_session", &model));
         let upload = script.create(TF, "tract_upload_create", &[]);
         let every_sample = I32(script.place(&words(&[0, 1])));
         let stream = script.create(TF, "tract_stream_create", &[lite, every_sample, I32(2)]);
@@ -81,6 +83,7 @@ impl World {
             (Object::Lite, lite),
             (Object::Started, started),
             (Object::Colors, colors),
+            (Object::Ledger, ledger),
             (Object::Upload, upload),
             (Object::Stream, stream),
             (Object::OldGraph, old_graph[0]),

@@ -53,6 +53,16 @@ macro_rules! tests_on {
             }
 
             #[test]
+            fn the_first_subgraph_runs_whatever_its_signature() {
+                let graph = graph("ledger.tflite");
+                let (mut context, mut total) = (graph.init_execution_context().unwrap(), [0f32]);
+                context.set_input(0, TensorType::F32, &[1], [2.5f32]).unwrap();
+                context.compute().unwrap();
+                context.get_output(0, &mut total).unwrap();
+                assert_eq!(total, [12.5]);
+            }
+
+            #[test]
             fn a_tensor_that_does_not_fit_the_model_is_refused() {
                 let graph = graph("affine.tflite");
                 let (mut context, x) = (graph.init_execution_context().unwrap(), [1f32; 3]);

@@ -1,6 +1,6 @@
 //! What a model, a tensor and a session tell about themselves.
 
-use wasmedge_tract_engine::{DType, Model, TensorInfo};
+use wasmedge_tract_engine::{DType, Format, Model, TensorInfo};
 
 use super::load::format_code;
 use crate::error::Result;
@@ -9,11 +9,12 @@ use crate::memory::{Reply, Span};
 use crate::record::Record;
 
 pub fn session(Call { memory, vm }: &mut Call, session: u32, reply: Reply) -> Result<()> {
-    memory.reply(reply, model(vm.session(session)?.model(), None).bytes())
+    let session = vm.session(session)?;
+    memory.reply(reply, model(session.model(), session.signature(), None)?.bytes())
 }
 
 pub fn tensor(Call { memory, vm }: &mut Call, session: u32, name: Span, reply: Reply) -> Result<()> {
-    let info = vm.session(session)?.model().tensor(memory.name(name)?)?;
+    let info = vm.session(session)?.entry().tensor(memory.name(name)?)?;
     memory.reply(reply, tensor_info(&mut Record::default(), &info).bytes())
 }
 
@@ -28,17 +29,23 @@ pub fn statistics(Call { memory, vm }: &mut Call, session: u32, reply: Reply) ->
     memory.reply(reply, record.bytes())
 }
 
-/// `refusal` is a reason, beyond missing operators, why the model does not run.
-pub fn model(model: &Model, refusal: Option<&String>) -> Record {
-    let mut record = Record::default();
+/// `refusal` is why a TensorFlow Lite session cannot be made on this signature.
+pub fn model(model: &Model, signature: Option<&str>, refusal: Option<String>) -> Result<Record> {
+    let lacking = match (model.format(), model.unsupported()) {
+        // Only other signatures can need those operators.
+        (Format::TensorFlowLite, _) if refusal.is_none() => &[],
+        (_, []) => refusal.as_slice(),
+        (_, operators) => operators,
+    };
+    let (entry, mut record) = (model.entry(signature)?, Record::default());
     record.u32(format_code(model.format())).u64(model.size() as u64);
-    record.list(model.inputs(), tensor_info).list(model.outputs(), tensor_info);
+    record.list(entry.inputs(), tensor_info).list(entry.outputs(), tensor_info);
     record.list(model.signatures(), |record, signature| {
         record.text(&signature.key).list(&signature.inputs, alias).list(&signature.outputs, alias)
     });
     record.list(model.operators(), |record, (name, &count)| record.text(name).u32(count as u32));
-    record.list(model.unsupported().iter().chain(refusal), |record, name| record.text(name));
-    record
+    record.list(lacking, |record, name| record.text(name)).list(signature, Record::text);
+    Ok(record)
 }
 
 /// TensorFlow's number for a type, or 0 for none.

@@ -14,10 +14,11 @@ pub fn parse(Call { memory, .. }: &mut Call, file: Span, reply: Reply) -> Result
 }
 
 pub fn of_output(Call { memory, vm }: &mut Call, session: u32, name: Span, reply: Reply) -> Result<()> {
-    let (model, name) = (vm.session(session)?.model(), memory.name(name)?);
-    let file = match model.output_index(name) {
-        Some(output) => Metadata::of(model)?.labels(output)?,
-        None => model.tensor(name).map(|_| None)?,
+    let (session, name) = (&*vm.session(session)?, memory.name(name)?);
+    let entry = session.entry();
+    let file = match entry.output_index(name) {
+        Some(output) => Metadata::of_entry(session.model(), entry)?.labels(output)?,
+        None => entry.tensor(name).map(|_| None)?,
     };
     memory.reply(reply, record(file.unwrap_or_default().as_bytes())?.bytes())
 }

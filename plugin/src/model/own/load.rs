@@ -16,6 +16,9 @@ use crate::vm::Vm;
 const FORMATS: [Format; 3] = [Format::TensorFlowLite, Format::GraphDef, Format::SavedModel];
 
 const PROFILE_FLAG: u32 = 1;
+const DEFAULT_SIGNATURE_FLAG: u32 = 2;
+
+const DEFAULT_SIGNATURE: &str = "serving_default";
 
 pub fn format_code(format: Format) -> u32 {
     (1..).zip(FORMATS).find(|&(_, known)| known == format).map_or(0, |(code, _)| code)
@@ -35,12 +38,14 @@ pub fn upload_append(Call { memory, vm }: &mut Call, upload: u32, file: Span, pi
 }
 
 pub fn upload_describe(Call { memory, vm }: &mut Call, upload: u32, options: Array<1>, reply: Reply) -> Result<()> {
-    let model = load(vm, upload, &Options::read(memory, options)?)?;
+    let options = Options::read(memory, options)?;
+    let model = load(vm, upload, &options)?;
+    let signature = options.for_session(&model).signature;
     // Only preparing a model checks its operators' types and options, and a TensorFlow graph waits for its first run.
-    let is_worth_trying = model.format() == Format::TensorFlowLite && model.unsupported().is_empty();
-    let refusal =
-        is_worth_trying.then(|| engine().session(&model, &vm.budget, SessionOptions::default()).err()).flatten();
-    memory.reply(reply, describe::model(&model, refusal.map(|error| error.to_string()).as_ref()).bytes())
+    let trial = SessionOptions { signature: signature.clone(), ..SessionOptions::default() };
+    let is_lite = model.format() == Format::TensorFlowLite;
+    let refusal = is_lite.then(|| engine().session(&model, &vm.budget, trial).err()).flatten();
+    memory.reply(reply, describe::model(&model, signature.as_deref(), refusal.map(|error| error.to_string()))?.bytes())
 }
 
 pub fn upload_delete(call: &mut Call, upload: u32) -> Result<()> {
@@ -50,7 +55,7 @@ pub fn upload_delete(call: &mut Call, upload: u32) -> Result<()> {
 pub fn session_create(Call { memory, vm }: &mut Call, upload: u32, options: Array<1>, out: Pointer) -> Result<()> {
     memory.check_u32(out)?;
     let options = Options::read(memory, options)?;
-    let session = GuestSession::open(vm, options.session.clone(), |vm| load(vm, upload, &options))?;
+    let session = GuestSession::open_with(vm, |vm| load(vm, upload, &options), |model| options.for_session(model))?;
     memory.write_u32(out, session)
 }
 
@@ -61,15 +66,16 @@ pub fn session_delete(call: &mut Call, session: u32) -> Result<()> {
 struct Options<'a> {
     format: Option<Format>,
     tags: Vec<&'a str>,
+    prefers_default_signature: bool,
     session: SessionOptions,
 }
 
 impl<'a> Options<'a> {
     fn read(memory: &'a Memory, array: Array<1>) -> Result<Self> {
-        let [format, threads, flags, keep, keep_count, tags, tag_count] =
+        let [format, threads, flags, keep, keep_count, tags, tag_count, key, key_len] =
             memory.options(array, Kind::InvalidArgument)?;
         let known_format = format.checked_sub(1).map(|index| FORMATS.get(index as usize).copied());
-        if known_format == Some(None) || flags & !PROFILE_FLAG != 0 {
+        if known_format == Some(None) || flags & !(PROFILE_FLAG | DEFAULT_SIGNATURE_FLAG) != 0 {
             return Err(error!(
                 InvalidArgument,
                 "the options (format {format}, flags {flags:#x}) are newer than this plugin"
@@ -77,16 +83,26 @@ impl<'a> Options<'a> {
         }
         let keep = memory.names(Array { start: keep, count: keep_count })?;
         let tags = memory.names(Array { start: tags, count: tag_count })?;
+        let key = ([key, key_len] != [0, 0]).then(|| memory.name(Span { start: key, len: key_len })).transpose()?;
         Ok(Self {
             format: known_format.flatten(),
             tags: if tags.is_empty() { vec!["serve"] } else { tags },
+            prefers_default_signature: flags & DEFAULT_SIGNATURE_FLAG != 0,
             session: SessionOptions {
-                signature: None,
+                signature: key.map(str::to_owned),
                 threads: (threads != 0).then_some(threads as usize),
                 keep: keep.into_iter().map(str::to_owned).collect(),
                 profile: flags & PROFILE_FLAG != 0,
             },
         })
+    }
+
+    fn for_session(&self, model: &Model) -> SessionOptions {
+        let mut options = self.session.clone();
+        if self.prefers_default_signature && model.entry(Some(DEFAULT_SIGNATURE)).is_ok() {
+            options.signature.get_or_insert_with(|| DEFAULT_SIGNATURE.to_owned());
+        }
+        options
     }
 }
 

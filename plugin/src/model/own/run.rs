@@ -22,6 +22,10 @@ const CLEAR_STATE: u32 = 4;
 /// Each record is a tensor's name (address, length), a type, and a buffer (address, length).
 type Buffers = Array<5>;
 
+pub fn select(Call { memory, vm }: &mut Call, session: u32, key: Span) -> Result<()> {
+    Ok(vm.session(session)?.select(memory.name(key)?)?)
+}
+
 pub fn feed(
     Call { memory, vm }: &mut Call,
     session: u32,
@@ -50,7 +54,7 @@ fn feed_same_shape(session: &mut Session, name: &str, code: u32, data: &[u8]) ->
     if last.is_some_and(|last| last.bytes().len() == data.len() && given.is_none_or(|given| given == last.dtype())) {
         return Ok(session.feed_bytes(name, data)?);
     }
-    let Ok(info) = declared(session.model(), name) else {
+    let Ok(info) = declared(session.entry(), name) else {
         // That words the error for an input, with the names that exist.
         return Ok(session.feed_bytes(name, data)?);
     };

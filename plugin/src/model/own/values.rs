@@ -14,14 +14,14 @@ pub struct RealValues<'a> {
 
 impl<'a> RealValues<'a> {
     pub fn of(session: &'a Session, name: &str) -> Result<Self> {
-        let (model, tensor) = (session.model(), session.output(name)?);
+        let (entry, tensor) = (session.entry(), session.output(name)?);
         let quantization = match tensor.dtype() {
             DType::Complex64 => return Err(error!(WrongType, "output {name:?} is complex, so it has no real values")),
             // Converters leave stale parameters on float tensors.
             DType::F16 | DType::F32 | DType::F64 | DType::Bool => None,
-            _ => match model.output_index(name).and_then(|index| model.outputs().get(index)) {
+            _ => match entry.output_index(name).and_then(|index| entry.outputs().get(index)) {
                 Some(output) => output.quantization.as_ref().map(Cow::Borrowed),
-                None => model.tensor(name)?.quantization.map(Cow::Owned),
+                None => entry.tensor(name)?.quantization.map(Cow::Owned),
             },
         };
         Ok(Self { tensor, quantization })

@@ -4,7 +4,7 @@ mod saved_model;
 pub mod v02;
 pub mod v03;
 
-use wasmedge_tract_engine::{Budget, Format, Reservation, Session, SessionOptions};
+use wasmedge_tract_engine::{Budget, Format, Reservation, Session};
 
 use super::shape::{Shape, dtype};
 use super::{GuestSession, engine};
@@ -48,7 +48,7 @@ impl State {
 impl Family {
     fn create(self, vm: &mut Vm, model: &[u8]) -> Result<u32> {
         let format = if self == Self::Lite { Format::TensorFlowLite } else { Format::GraphDef };
-        GuestSession::open(vm, SessionOptions::default(), |vm| Ok(engine().load(model, format, &vm.budget)?))
+        GuestSession::open(vm, |vm| Ok(engine().load(model, format, &vm.budget)?))
     }
 
     /// A handle that names nothing here is no error: upstream's guests delete twice.
@@ -126,7 +126,7 @@ impl Adapter<'_> {
             if self.state.fetches.len() == MAX_FETCHES {
                 return Err(error!(Limit, "a session may fetch at most {MAX_FETCHES} tensors"));
             }
-            let canonical = self.session.model().tensor(name)?.name;
+            let canonical = self.session.entry().tensor(name)?.name;
             let memory = self.state.budget.reserve(size_of::<(String, Reservation)>() + canonical.capacity())?;
             self.state.fetches.push((canonical, memory));
         }
@@ -137,7 +137,7 @@ impl Adapter<'_> {
         let position =
             |name: &str| self.state.fetches.iter().position(|(fetch, _)| without_zero(fetch) == without_zero(name));
         // Describing a tensor allocates, so it is left for aliases.
-        position(name).map_or_else(|| Ok(position(&self.session.model().tensor(name)?.name)), |found| Ok(Some(found)))
+        position(name).map_or_else(|| Ok(position(&self.session.entry().tensor(name)?.name)), |found| Ok(Some(found)))
     }
 
     fn clear_feeds(&mut self) {
@@ -166,9 +166,8 @@ impl Adapter<'_> {
 
     /// The number of a TensorFlow Lite output, or of a TensorFlow fetch.
     fn tensor(&self, name: &str) -> Result<u32> {
-        let model = self.session.model();
         let (found, what) = match self.state.family {
-            Family::Lite => (model.output_index(name), "the model's outputs"),
+            Family::Lite => (self.session.entry().output_index(name), "the model's outputs"),
             Family::TensorFlow => (self.find_fetch(name)?, "the tensors given to append_output"),
         };
         found.map(|index| index as u32).ok_or_else(|| {
@@ -180,7 +179,7 @@ impl Adapter<'_> {
 
     fn tensor_name(&self, tensor: u32) -> Option<&str> {
         match self.state.family {
-            Family::Lite => self.session.model().outputs().get(tensor as usize).map(|output| &*output.name),
+            Family::Lite => self.session.entry().outputs().get(tensor as usize).map(|output| &*output.name),
             Family::TensorFlow => self.state.fetches.get(tensor as usize).map(|(name, _)| &**name),
         }
     }
@@ -197,7 +196,7 @@ impl Adapter<'_> {
     }
 
     fn stated_size(&self, tensor: u32) -> Option<usize> {
-        let info = self.session.model().outputs().get(tensor as usize)?;
+        let info = self.session.entry().outputs().get(tensor as usize)?;
         info.shape.as_ref()?.iter().try_fold(info.dtype?.size(), |bytes, size| bytes.checked_mul(size.unwrap_or(1)))
     }
 }

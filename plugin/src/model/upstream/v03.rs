@@ -1,7 +1,5 @@
 //! The functions that `wasmedge_tensorflow_interface` 0.3 imports. Each returns an errno.
 
-use wasmedge_tract_engine::SessionOptions;
-
 use super::{Family, Feed, no_result, saved_model};
 use crate::error::{Kind, Result, error};
 use crate::function::{Call, Errno};
@@ -43,7 +41,7 @@ pub fn create_session_saved_model(
 ) -> Result<()> {
     memory.check_u32(out)?;
     let (path, tags) = (memory.name(path)?, memory.names(tags)?);
-    let session = GuestSession::open(vm, SessionOptions::default(), |vm| {
+    let session = GuestSession::open(vm, |vm| {
         let upload = saved_model::read(path.as_ref(), &settings().model_dirs, &vm.budget)?;
         Ok(engine().load_saved_model(upload.files(), &tags, &vm.budget)?)
     })?;

@@ -5,6 +5,7 @@ mod chaining;
 mod images;
 mod loading;
 mod results;
+mod signatures;
 mod streaming;
 mod tensors;
 

@@ -107,3 +107,9 @@ fn the_raw_imports_are_public() {
     }
     assert_eq!(zeros, [0.0; 3]);
 }
+
+#[test]
+fn the_first_subgraph_runs_whatever_its_signature() {
+    let mut session = Session::new(read("ledger.tflite"), ModelType::TensorFlowLite);
+    assert_eq!(session.add_input("add_x:0", &[2.5f32], &[1]).run().get_output::<f32>("total"), [12.5]);
+}

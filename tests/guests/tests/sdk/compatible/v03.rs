@@ -30,3 +30,9 @@ fn an_image_is_classified() {
     let scores: Vec<u8> = TFLiteSession::new(read("colors.tflite")).add_input("picture", &pixels).run().get_output("scores");
     assert!(matches!(scores[..], [red, green, blue] if green > blue && blue > red), "{scores:?}");
 }
+
+#[test]
+fn the_first_subgraph_runs_whatever_its_signature() {
+    let mut session = TFLiteSession::new(read("ledger.tflite"));
+    assert_eq!(session.add_input("add_x:0", &[2.5f32]).run().get_output::<f32>("total"), [12.5]);
+}
