@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use wasmedge_tract_imaging::{Channels, Element, Filter, Fit, Options, Rect, Size, Source, load};
+use wasmedge_tract_imaging::{Channels, Decoder, Element, Filter, Fit, Limits, Options, Rect, Size, Source, load};
 
 const MAX_PIXELS: u64 = 1 << 18;
 const FILTERS: [Filter; 8] = {
@@ -24,8 +24,15 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         exif: !flag(2),
         ..Options::new(Size::new(u32::from(width % 40), u32::from(height % 40)))
     };
-    let _ = Source::Encoded(file).info(options.exif);
-    if let Ok((pixels, _)) = load(Source::Encoded(file), &options, MAX_PIXELS) {
+    let limits = Limits::pixels(MAX_PIXELS);
+    let _ = Source::Encoded(file).info(options.exif, limits);
+    if let Ok((pixels, _)) = load(Source::Encoded(file), &options, limits) {
         assert_eq!(pixels.len() as u64, options.byte_len());
+    }
+    if flag(3)
+        && let Ok(decoder) = Decoder::new(file, style % 5, 4 << 20)
+        && let Ok(pixels) = decoder.decode()
+    {
+        assert_eq!(pixels.len() as u64, decoder.size().pixels() * decoder.channels() as u64);
     }
 });

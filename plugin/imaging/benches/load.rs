@@ -6,7 +6,7 @@ use std::hint::black_box;
 use std::time::Instant;
 use std::{env, fs};
 
-use wasmedge_tract_imaging::{Convention, PixelType, Size, load_stretched};
+use wasmedge_tract_imaging::{Convention, Limits, PixelType, Size, load_stretched};
 
 const RUNS: usize = 15;
 
@@ -17,7 +17,13 @@ fn main() -> Result<(), Box<dyn Error>> {
             let mut times = Vec::new();
             for _ in 0..RUNS {
                 let started = Instant::now();
-                black_box(load_stretched(&file, Size::new(224, 224), convention, PixelType::Rgb8, u64::MAX)?);
+                black_box(load_stretched(
+                    &file,
+                    Size::new(224, 224),
+                    convention,
+                    PixelType::Rgb8,
+                    Limits::pixels(u64::MAX),
+                )?);
                 times.push(started.elapsed());
             }
             times.sort();

@@ -1,11 +1,14 @@
 //! Drawing a model's results on a photo, and encoding the picture.
 
+use std::io::{self, Write};
 use std::ops::Range;
 
 use noto_sans_mono_bitmap::{FontWeight, RasterHeight, get_raster, get_raster_width};
 
 use crate::decode::blend;
-use crate::{Error, Frame, PixelFormat, Rect, Result, Size};
+use crate::{Error, Frame, Limits, PixelFormat, Rect, Result, Size};
+
+const PNG_CHUNK_BYTES: usize = 64 << 10;
 
 /// Red, green, blue and opacity.
 pub type Color = [u8; 4];
@@ -79,7 +82,8 @@ impl<'a> Canvas<'a> {
         const RASTER: RasterHeight = RasterHeight::Size32;
         const GLYPH: Size = Size::new(get_raster_width(WEIGHT, RASTER) as u32, RASTER.val() as u32);
         if !(height >= 1.0 && corner.iter().all(|at| at.is_finite())) {
-            return Err(Error::Drawing(format!("a label cannot be {height} pixels tall at {corner:?}")));
+            let [x, y] = corner;
+            return Err(Error::Drawing(format!("a label cannot be {height} pixels tall at ({x}, {y})")));
         }
         let advance = height * GLYPH.width as f32 / GLYPH.height as f32;
         let text: Vec<char> = text.chars().take((self.size.width as f32 / advance) as usize + 1).collect();
@@ -123,28 +127,42 @@ impl<'a> Canvas<'a> {
     }
 
     /// `quality` runs from 1 to 100.
-    pub fn to_jpeg(&self, quality: u32) -> Result<Vec<u8>> {
+    pub fn to_jpeg(&self, quality: u32, limits: Limits) -> Result<Vec<u8>> {
         let Ok(quality @ 1..=100) = u8::try_from(quality) else {
             return Err(Error::Encoding(format!("JPEG quality runs from 1 to 100, not {quality}")));
         };
-        let (mut file, Size { width, height }) = (Vec::new(), self.size);
-        jpeg_encoder::Encoder::new(&mut file, quality)
-            .encode(self.pixels.as_flattened(), width as u16, height as u16, jpeg_encoder::ColorType::Rgb)
-            .map_err(|error| Error::Encoding(error.to_string()))?;
-        Ok(file)
+        let Size { width, height } = self.size;
+        self.encode(limits, |file| {
+            let (pixels, color) = (self.pixels.as_flattened(), jpeg_encoder::ColorType::Rgb);
+            jpeg_encoder::Encoder::new(file, quality).encode(pixels, width as u16, height as u16, color)
+        })
     }
 
-    pub fn to_png(&self) -> Result<Vec<u8>> {
-        let mut file = Vec::new();
-        let mut encoder = png::Encoder::new(&mut file, self.size.width, self.size.height);
-        encoder.set_color(png::ColorType::Rgb);
-        encoder.set_compression(png::Compression::Fast);
-        let written = encoder.write_header().and_then(|mut writer| {
-            writer.write_image_data(self.pixels.as_flattened())?;
+    pub fn to_png(&self, limits: Limits) -> Result<Vec<u8>> {
+        self.encode(limits, |file| {
+            let mut encoder = png::Encoder::new(file, self.size.width, self.size.height);
+            encoder.set_color(png::ColorType::Rgb);
+            encoder.set_compression(png::Compression::Fast);
+            let mut writer = encoder.write_header()?;
+            // Given the whole image at once, the encoder would hold a second copy of the file.
+            let mut stream = writer.stream_writer_with_size(PNG_CHUNK_BYTES)?;
+            stream.write_all(self.pixels.as_flattened())?;
+            stream.finish()?;
             writer.finish()
-        });
-        written.map_err(|error| Error::Encoding(error.to_string()))?;
-        Ok(file)
+        })
+    }
+
+    fn encode<E: ToString>(
+        &self,
+        limits: Limits,
+        write: impl FnOnce(&mut File) -> std::result::Result<(), E>,
+    ) -> Result<Vec<u8>> {
+        let reserve = |bytes| limits.take(bytes, format_args!("encode the {} image", self.size));
+        // The JPEG encoder holds 16 rows of each component.
+        reserve(2 * PNG_CHUNK_BYTES as u64 + 64 * u64::from(self.size.width))?;
+        let mut file = File { bytes: Vec::new(), reserve: &reserve, refusal: None };
+        let written = write(&mut file).map_err(|error| Error::Encoding(error.to_string()));
+        file.refusal.map_or(written, Err).map(|()| file.bytes)
     }
 
     /// Blends a colour into each pixel whose centre is in `area`. `locate` is called once for each column (axis 0) and
@@ -174,6 +192,36 @@ impl<'a> Canvas<'a> {
                 }
             }
         }
+        Ok(())
+    }
+}
+
+/// An encoder's output, which reserves its memory as it grows.
+struct File<'a> {
+    bytes: Vec<u8>,
+    reserve: &'a dyn Fn(u64) -> Result<()>,
+    /// Once set, the rest is discarded: the PNG encoder panics if a write fails.
+    refusal: Option<Error>,
+}
+
+impl Write for File<'_> {
+    fn write(&mut self, more: &[u8]) -> io::Result<usize> {
+        let (length, capacity) = (self.bytes.len(), self.bytes.capacity());
+        if self.refusal.is_none() && length + more.len() > capacity {
+            let grown = (length + more.len()).max(2 * capacity);
+            // Half as much again, for the old buffer while it is copied.
+            match (self.reserve)((grown - capacity) as u64 * 3 / 2) {
+                Ok(()) => self.bytes.reserve_exact(grown - length),
+                Err(refusal) => self.refusal = Some(refusal),
+            }
+        }
+        if self.refusal.is_none() {
+            self.bytes.extend_from_slice(more);
+        }
+        Ok(more.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
 }

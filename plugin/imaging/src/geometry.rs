@@ -22,6 +22,11 @@ impl Size {
         self.width as u64 * self.height as u64
     }
 
+    /// Both sides divided by `factor`, rounding up.
+    pub(crate) const fn reduced(self, factor: u32) -> Self {
+        Self::new(self.width.div_ceil(factor), self.height.div_ceil(factor))
+    }
+
     /// Refuses a size that is empty or over the limit; `what` names it in the error.
     pub fn check(self, what: &'static str, max_pixels: u64) -> Result<Self> {
         if self.pixels() == 0 {

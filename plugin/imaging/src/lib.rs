@@ -2,6 +2,7 @@
 //!
 //! A [`Source`] is decoded as a stream of RGB rows, which the resizer consumes as they come, so a large photo is
 //! seldom in memory whole. It is resized as it is stored, and only the small result is turned upright.
+//! Every call asks its [`Limits`] for memory before it allocates.
 
 #![forbid(unsafe_code)]
 
@@ -10,6 +11,8 @@ mod decode;
 mod error;
 mod format;
 mod geometry;
+mod limits;
+mod pixels;
 mod resize;
 mod tensor;
 mod upstream;
@@ -19,6 +22,8 @@ pub use decode::{Frame, Info, PixelFormat, Source};
 pub use error::{Error, Result};
 pub use format::Format;
 pub use geometry::{Fit, Mapping, Rect, Size};
+pub use limits::Limits;
+pub use pixels::Decoder;
 pub use resize::Filter;
 pub use tensor::{Channels, Element, Layout, Normalization, Options, load};
 pub use upstream::{Convention, PixelType, load_stretched};

@@ -3,7 +3,7 @@
 use crate::decode::Request;
 use crate::geometry::{Span, place};
 use crate::resize::{Job, Resized, resize};
-use crate::{Error, Filter, Fit, Mapping, Rect, Result, Size, Source};
+use crate::{Error, Filter, Fit, Limits, Mapping, Rect, Result, Size, Source};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Channels {
@@ -114,35 +114,36 @@ impl Options {
     }
 }
 
-/// Decodes, resizes and converts. Neither the source nor the output may have more than `max_pixels`.
-pub fn load(source: Source, options: &Options, max_pixels: u64) -> Result<(Vec<u8>, Mapping)> {
-    load_levels(source, options, max_pixels, false)
+/// Decodes, resizes and converts.
+pub fn load(source: Source, options: &Options, limits: Limits) -> Result<(Vec<u8>, Mapping)> {
+    load_levels(source, options, limits, false)
 }
 
 /// With `truncate`, interpolated levels lose their fractions before they are normalised.
 pub(crate) fn load_levels(
     source: Source,
     options: &Options,
-    max_pixels: u64,
+    limits: Limits,
     truncate: bool,
 ) -> Result<(Vec<u8>, Mapping)> {
-    options.size.check("the output", max_pixels)?;
+    options.size.check("the output", limits.max_pixels)?;
     options.normalization.check()?;
-    let header = source.header(options.exif)?;
-    header.size.check("the image", max_pixels)?;
+    let header = source.header(options.exif, limits)?;
+    header.size.check("the image", limits.max_pixels)?;
     let (spans, mapping) = place(header.upright_size(), options.region, options.fit, options.size)?;
-    let request = Request { reduction: 1, background: options.background, max_pixels };
+    let request = Request { background: options.background, ..Request::new(limits) };
     let resized = resize(Job { source, header, spans, request, truncate }, options.filter)?;
-    Ok((convert(resized, spans, options), mapping))
+    Ok((convert(resized, spans, options, limits)?, mapping))
 }
 
-fn convert(resized: Resized, spans: [Span; 2], options: &Options) -> Vec<u8> {
+fn convert(resized: Resized, spans: [Span; 2], options: &Options, limits: Limits) -> Result<Vec<u8>> {
     let is_plain = (options.channels, options.layout, options.element, options.normalization)
         == (Channels::Rgb, Layout::Hwc, Element::U8, Normalization::NONE);
+    let reserve = || limits.take(options.byte_len(), format_args!("hold the {} output", options.size));
     match resized {
-        Resized::Whole(image) if is_plain && image.len() as u64 == options.byte_len() => image.into_raw(),
-        Resized::Whole(image) => convert_levels(&image, spans, options),
-        Resized::Fractional(image) => convert_levels(&image, spans, options),
+        Resized::Whole(image) if is_plain && image.len() as u64 == options.byte_len() => Ok(image.into_raw()),
+        Resized::Whole(image) => reserve().map(|()| convert_levels(&image, spans, options)),
+        Resized::Fractional(image) => reserve().map(|()| convert_levels(&image, spans, options)),
     }
 }
 

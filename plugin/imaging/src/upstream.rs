@@ -1,7 +1,7 @@
 //! The pixels that guests of upstream's two ABIs expect.
 
 use crate::tensor::load_levels;
-use crate::{Channels, Element, Filter, Normalization, Options, Result, Size, Source};
+use crate::{Channels, Element, Filter, Limits, Normalization, Options, Result, Size, Source};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Convention {
@@ -37,7 +37,7 @@ pub fn load_stretched(
     size: Size,
     convention: Convention,
     pixel_type: PixelType,
-    max_pixels: u64,
+    limits: Limits,
 ) -> Result<Vec<u8>> {
     let (filter, background) = match convention {
         Convention::V02 => (Filter::Tf1AlignCorners, Some([0; 3])),
@@ -52,5 +52,5 @@ pub fn load_stretched(
         normalization: Normalization::uniform(0.0, if element == Element::F32 { 255.0 } else { 1.0 }),
         ..Options::new(size)
     };
-    Ok(load_levels(Source::Encoded(bytes), &options, max_pixels, convention == Convention::V02)?.0)
+    Ok(load_levels(Source::Encoded(bytes), &options, limits, convention == Convention::V02)?.0)
 }

@@ -1,7 +1,9 @@
 //! Drawing on RGB pixels in guest memory, and encoding them. The host keeps nothing between calls.
 
+use wasmedge_tract_engine::Reservation;
 use wasmedge_tract_imaging::{Canvas, Color, Grid, Rect, Size};
 
+use super::limited;
 use crate::error::{Result, error};
 use crate::function::{Arguments, Call, Parameter};
 use crate::memory::{Array, Memory, Pointer, Reply, Span};
@@ -20,13 +22,14 @@ impl Raster {
     }
 
     /// Copies the values, because they may overlap the canvas.
-    fn cells<T, const N: usize>(self, memory: &Memory, decode: fn([u8; N]) -> T) -> Result<Vec<T>> {
+    fn cells<T, const N: usize>(self, call: &Call, decode: fn([u8; N]) -> T) -> Result<(Vec<T>, Reservation)> {
         let cells = self.size.check("the mask", settings().max_image_pixels)?.pixels();
         if u64::from(self.values.len) != cells {
             return Err(error!(WrongSize, "a {} mask has {cells} values, not {}", self.size, self.values.len));
         }
-        let bytes = memory.bytes(Pointer(self.values.start).span(cells as usize * N)?)?;
-        Ok(bytes.as_chunks().0.iter().copied().map(decode).collect())
+        let bytes = call.memory.bytes(Pointer(self.values.start).span(cells as usize * N)?)?;
+        let held = call.vm.budget.reserve(bytes.len())?;
+        Ok((bytes.as_chunks().0.iter().copied().map(decode).collect(), held))
     }
 }
 
@@ -64,22 +67,22 @@ pub fn label(call: &mut Call, on: Raster, corner: Point, height: f32, text: Span
 }
 
 pub fn mask(call: &mut Call, on: Raster, mask: Raster, area: Rect, color: Color) -> Result<()> {
-    let cells = mask.cells(&call.memory, f32::from_le_bytes)?;
+    let (cells, _held) = mask.cells(call, f32::from_le_bytes)?;
     Ok(on.canvas(&mut call.memory)?.mask(Grid::new(&cells, mask.size)?, area, color)?)
 }
 
 pub fn classes(call: &mut Call, on: Raster, classes: Raster, area: Rect, palette: Array<1>) -> Result<()> {
-    let cells = classes.cells(&call.memory, u16::from_le_bytes)?;
+    let (cells, _held) = classes.cells(call, u16::from_le_bytes)?;
     let palette: Vec<Color> = call.memory.records(palette)?.take(1 << 16).map(|[color]| color.to_le_bytes()).collect();
     Ok(on.canvas(&mut call.memory)?.classes(Grid::new(&cells, classes.size)?, area, &palette)?)
 }
 
 pub fn encode(call: &mut Call, pixels: Raster, format: u32, quality: u32, reply: Reply) -> Result<()> {
     let canvas = pixels.canvas(&mut call.memory)?;
-    let file = match format {
-        1 => canvas.to_jpeg(quality)?,
-        2 => canvas.to_png()?,
-        _ => return Err(error!(InvalidArgument, "format {format} is neither JPEG (1) nor PNG (2)")),
-    };
+    let file = limited(&call.vm.budget, |limits| match format {
+        1 => Ok(canvas.to_jpeg(quality, limits)?),
+        2 => Ok(canvas.to_png(limits)?),
+        _ => Err(error!(InvalidArgument, "format {format} is neither JPEG (1) nor PNG (2)")),
+    })?;
     call.memory.reply(reply, &file)
 }

@@ -1,8 +1,9 @@
 //! Loading an image straight into a session's input, in the form that the model asks for.
 
 use wasmedge_tract_engine::{DType, Metadata, Session, TensorInfo};
-use wasmedge_tract_imaging::{self as imaging, Channels, Element, Layout, Normalization, Options, Size};
+use wasmedge_tract_imaging::{self as imaging, Channels, Element, Layout, Limits, Normalization, Options, Size};
 
+use super::limited;
 use super::load::{MAPPING_BYTES, levels, write_mapping};
 use super::request::{Image, Request};
 use crate::error::{Result, error};
@@ -40,15 +41,16 @@ pub fn feed(
         form.forget_placeholders(shape);
     }
     let options = Options {
-        size: form.size(size, &request)?.check("the model's input", settings().max_image_pixels)?,
+        size: limited(&budget, |limits| form.size(size, &request, limits))?
+            .check("the model's input", settings().max_image_pixels)?,
         channels: form.channels,
         layout: form.layout,
         element,
         normalization: normalization(session, &input, element, request.normalization)?,
         ..request.options
     };
-    let _pixels = budget.reserve(options.byte_len() as usize)?;
-    let (pixels, mapping) = imaging::load(request.source, &options, settings().max_image_pixels)?;
+    let (pixels, mapping) = limited(&budget, |limits| Ok(imaging::load(request.source, &options, limits)?))?;
+    let _pixels = budget.reserve(pixels.len())?;
     session.feed(name, dtype, &form.shape(options.size), &pixels)?;
     write_mapping(memory, to, mapping)
 }
@@ -117,7 +119,7 @@ impl Form {
     }
 
     /// Each side is the guest's, or else the model's, or else that of the photo or its region.
-    fn size(&self, asked: Size, request: &Request) -> Result<Size> {
+    fn size(&self, asked: Size, request: &Request, limits: Limits) -> Result<Size> {
         let side = |asked: u32, declared: Option<usize>| {
             (asked > 0).then_some(asked).or(declared.map(|side| u32::try_from(side).unwrap_or(u32::MAX)))
         };
@@ -127,7 +129,7 @@ impl Form {
             (None, Some(region)) => {
                 Size::new(region.width.round().max(1.0) as u32, region.height.round().max(1.0) as u32)
             }
-            (None, None) => request.source.info(request.options.exif)?.size,
+            (None, None) => request.source.info(request.options.exif, limits)?.size,
         };
         Ok(Size::new(width.unwrap_or(own.width), height.unwrap_or(own.height)))
     }

@@ -2,6 +2,7 @@
 
 use wasmedge_tract_imaging::{self as imaging, Element, Format, Mapping, Normalization, Options, Size};
 
+use super::limited;
 use super::request::Image;
 use crate::error::{Result, error};
 use crate::function::Call;
@@ -11,9 +12,9 @@ use crate::settings::settings;
 
 pub const MAPPING_BYTES: usize = 24;
 
-pub fn info(Call { memory, .. }: &mut Call, image: Image, to: Pointer) -> Result<()> {
+pub fn info(Call { memory, vm }: &mut Call, image: Image, to: Pointer) -> Result<()> {
     let request = image.read(memory)?;
-    let info = request.source.info(request.options.exif)?;
+    let info = limited(&vm.budget, |limits| Ok(request.source.info(request.options.exif, limits)?))?;
     let format = match info.format {
         None => 0,
         Some(Format::Jpeg) => 1,
@@ -26,7 +27,7 @@ pub fn info(Call { memory, .. }: &mut Call, image: Image, to: Pointer) -> Result
 }
 
 pub fn load(
-    Call { memory, .. }: &mut Call,
+    Call { memory, vm }: &mut Call,
     image: Image,
     size: Size,
     data_type: u32,
@@ -50,7 +51,7 @@ pub fn load(
     };
     check_destination(memory, to, options.byte_len())?;
     memory.bytes(mapping_to.span(MAPPING_BYTES)?)?;
-    let (pixels, mapping) = imaging::load(request.source, &options, settings().max_image_pixels)?;
+    let (pixels, mapping) = limited(&vm.budget, |limits| Ok(imaging::load(request.source, &options, limits)?))?;
     memory.write(Pointer(to.start), &pixels)?;
     write_mapping(memory, mapping_to, mapping)
 }

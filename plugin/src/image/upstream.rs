@@ -2,17 +2,18 @@
 
 use wasmedge_tract_imaging::{Convention, PixelType, Size, load_stretched};
 
+use super::limited;
 use super::load::check_destination;
 use crate::error::{Result, error};
 use crate::function::Call;
-use crate::memory::{Memory, Pointer, Span};
+use crate::memory::{Pointer, Span};
 use crate::settings::settings;
 
 const PIXEL_TYPES: [PixelType; 4] = [PixelType::Rgb8, PixelType::Bgr8, PixelType::Rgb32F, PixelType::Bgr32F];
 
 pub fn load_v02(pixel_type: PixelType, call: &mut Call, file: Span, size: Size, pixels: Pointer) -> Result<()> {
     let pixels = pixels.span(byte_len(size, pixel_type)?)?;
-    load(&mut call.memory, file, size, Convention::V02, pixel_type, pixels)
+    load(call, file, size, Convention::V02, pixel_type, pixels)
 }
 
 pub fn load_v03(call: &mut Call, file: Span, size: Size, code: u32, pixels: Span) -> Result<()> {
@@ -22,11 +23,11 @@ pub fn load_v03(call: &mut Call, file: Span, size: Size, code: u32, pixels: Span
             "pixel type {code} is none of 0 (RGB8), 1 (BGR8), 2 (RGB32F) and 3 (BGR32F)"
         ));
     };
-    load(&mut call.memory, file, size, Convention::V03, pixel_type, pixels)
+    load(call, file, size, Convention::V03, pixel_type, pixels)
 }
 
 fn load(
-    memory: &mut Memory,
+    Call { memory, vm }: &mut Call,
     file: Span,
     size: Size,
     convention: Convention,
@@ -34,7 +35,8 @@ fn load(
     to: Span,
 ) -> Result<()> {
     check_destination(memory, to, byte_len(size, pixel_type)? as u64)?;
-    let pixels = load_stretched(memory.bytes(file)?, size, convention, pixel_type, settings().max_image_pixels)?;
+    let file = memory.bytes(file)?;
+    let pixels = limited(&vm.budget, |limits| Ok(load_stretched(file, size, convention, pixel_type, limits)?))?;
     memory.write(Pointer(to.start), &pixels)
 }
 

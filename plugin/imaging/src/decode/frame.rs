@@ -3,7 +3,7 @@
 use std::fmt;
 use std::slice::ChunksExact;
 
-use super::Rows;
+use super::{Header, Request, Rows};
 use crate::{Error, Result, Size};
 
 /// The bytes of one pixel, in order. Alpha is straight, not premultiplied.
@@ -18,7 +18,7 @@ pub enum PixelFormat {
 }
 
 impl PixelFormat {
-    const fn bytes(self) -> usize {
+    pub(super) const fn bytes(self) -> usize {
         match self {
             Self::Gray => 1,
             Self::GrayAlpha => 2,
@@ -28,22 +28,41 @@ impl PixelFormat {
     }
 
     /// Both sides hold the same number of pixels.
-    pub(super) fn to_rgb(self, pixels: &[u8], rgb: &mut [u8], background: Option<[u8; 3]>) {
-        fn convert<const N: usize>(pixels: &[u8], rgb: &mut [u8], convert: impl Fn([u8; N]) -> [u8; 3]) {
-            for (to, from) in rgb.as_chunks_mut().0.iter_mut().zip(pixels.as_chunks().0) {
-                *to = convert(*from);
-            }
-        }
-        let flatten = |color, alpha| background.map_or(color, |background| blend(background, color, alpha));
-        match self {
-            Self::Rgb => rgb.copy_from_slice(pixels),
-            Self::Bgr => convert(pixels, rgb, |[b, g, r]| [r, g, b]),
-            Self::Rgba => convert(pixels, rgb, |[r, g, b, alpha]| flatten([r, g, b], alpha)),
-            Self::Bgra => convert(pixels, rgb, |[b, g, r, alpha]| flatten([r, g, b], alpha)),
-            Self::Gray => convert(pixels, rgb, |[gray]| [gray; 3]),
-            Self::GrayAlpha => convert(pixels, rgb, |[gray, alpha]| flatten([gray; 3], alpha)),
+    pub(super) fn convert(self, pixels: &[u8], output: &mut [u8], request: Request) {
+        let flatten = |[r, g, b, alpha]: [u8; 4]| match request.background {
+            Some(background) => blend(background, [r, g, b], alpha),
+            None => [r, g, b],
+        };
+        match (self, request.channels) {
+            (Self::Gray, 1) | (Self::Rgb, 3) => output.copy_from_slice(pixels),
+            (_, 1) => self.map(pixels, output, |rgba| [luma(flatten(rgba))]),
+            (_, 2) => self.map(pixels, output, |[r, g, b, alpha]| [luma([r, g, b]), alpha]),
+            (Self::Gray | Self::Bgr, 3) => self.map(pixels, output, |[r, g, b, _]| [r, g, b]),
+            (_, 3) => self.map(pixels, output, flatten),
+            _ => self.map(pixels, output, |rgba| rgba),
         }
     }
+
+    fn map<const N: usize>(self, pixels: &[u8], output: &mut [u8], from_rgba: impl Fn([u8; 4]) -> [u8; N]) {
+        fn each<const M: usize, const N: usize>(pixels: &[u8], output: &mut [u8], map: impl Fn([u8; M]) -> [u8; N]) {
+            for (to, from) in output.as_chunks_mut().0.iter_mut().zip(pixels.as_chunks().0) {
+                *to = map(*from);
+            }
+        }
+        match self {
+            Self::Rgb => each(pixels, output, |[r, g, b]| from_rgba([r, g, b, 255])),
+            Self::Bgr => each(pixels, output, |[b, g, r]| from_rgba([r, g, b, 255])),
+            Self::Rgba => each(pixels, output, from_rgba),
+            Self::Bgra => each(pixels, output, |[b, g, r, alpha]| from_rgba([r, g, b, alpha])),
+            Self::Gray => each(pixels, output, |[gray]| from_rgba([gray, gray, gray, 255])),
+            Self::GrayAlpha => each(pixels, output, |[gray, alpha]| from_rgba([gray, gray, gray, alpha])),
+        }
+    }
+}
+
+/// BT.601, truncated as libpng does for TensorFlow.
+fn luma([r, g, b]: [u8; 3]) -> u8 {
+    ((9797 * u32::from(r) + 19234 * u32::from(g) + 3737 * u32::from(b)) >> 15) as u8
 }
 
 impl fmt::Display for PixelFormat {
@@ -82,18 +101,13 @@ impl<'a> Frame<'a> {
         Ok(Self { pixels, size, format })
     }
 
-    pub(super) fn size(self) -> Size {
-        self.size
+    pub(super) fn header(self) -> Header {
+        Header::new(None, self.size, self.format.bytes())
     }
 
-    pub(super) fn rows(self, background: Option<[u8; 3]>) -> impl Rows {
+    pub(super) fn rows(self, request: Request<'a>) -> impl Rows {
         let width = self.size.width as usize;
-        FrameRows {
-            rows: self.pixels.chunks_exact(width * self.format.bytes()),
-            width,
-            format: self.format,
-            background,
-        }
+        FrameRows { rows: self.pixels.chunks_exact(width * self.format.bytes()), width, format: self.format, request }
     }
 }
 
@@ -101,13 +115,13 @@ struct FrameRows<'a> {
     rows: ChunksExact<'a, u8>,
     width: usize,
     format: PixelFormat,
-    background: Option<[u8; 3]>,
+    request: Request<'a>,
 }
 
 impl Rows for FrameRows<'_> {
-    fn read(&mut self, rgb: &mut [u8]) -> Result<()> {
-        for (rgb, row) in rgb.chunks_exact_mut(self.width * 3).zip(&mut self.rows) {
-            self.format.to_rgb(row, rgb, self.background);
+    fn read(&mut self, output: &mut [u8]) -> Result<()> {
+        for (output, row) in output.chunks_exact_mut(self.width * self.request.channels).zip(&mut self.rows) {
+            self.format.convert(row, output, self.request);
         }
         Ok(())
     }

@@ -6,9 +6,9 @@ mod sample;
 use fast_image_resize::FilterType;
 use image::{Rgb32FImage, RgbImage};
 
-use crate::Result;
-use crate::decode::{Header, Request, Source};
+use crate::decode::{Header, Orientation, Request, Source};
 use crate::geometry::Span;
+use crate::{Result, Size};
 use convolve::Kernel;
 use sample::Grid;
 
@@ -37,8 +37,8 @@ pub(crate) enum Resized {
     Fractional(Rgb32FImage),
 }
 
-/// A reduced JPEG keeps at least this many pixels for each one of the output, which leaves the filter enough to
-/// stay within about one level of its full-scale result.
+/// A reduced JPEG keeps at least this many samples of each component for each pixel of the output, which leaves the
+/// filter enough to stay within about one level of its full-scale result.
 const MIN_OVERSAMPLING: f64 = 1.6;
 
 #[derive(Clone, Copy)]
@@ -47,13 +47,25 @@ pub(crate) struct Job<'a> {
     pub header: Header,
     /// Along the upright x and y axes.
     pub spans: [Span; 2],
-    pub request: Request,
+    pub request: Request<'a>,
     /// Whether to drop the fractions of interpolated levels.
     pub truncate: bool,
 }
 
+impl Job<'_> {
+    fn reserve(self, bytes: u64) -> Result<()> {
+        let size = Size::new(self.spans[0].count, self.spans[1].count);
+        self.request.limits.take(bytes, format_args!("resize the {} to {size}", self.header))
+    }
+
+    /// The memory for an RGB image as it is stored, and for its upright copy.
+    fn upright_bytes(self, pixels: u64) -> u64 {
+        pixels * if self.header.orientation == Orientation::UPRIGHT { 3 } else { 6 }
+    }
+}
+
 pub(crate) fn resize(job: Job, filter: Filter) -> Result<Resized> {
-    let Job { source, spans, request, .. } = job;
+    let Job { header, spans, request, .. } = job;
     let sample = |grid| sample::resize(job, grid);
     let convolve = |kernel, reduction| {
         convolve::resize(Job { request: Request { reduction, ..request }, ..job }, kernel).map(Resized::Whole)
@@ -70,8 +82,12 @@ pub(crate) fn resize(job: Job, filter: Filter) -> Result<Resized> {
         Filter::PillowBicubic => convolve(Kernel::Pillow(FilterType::CatmullRom), 1),
         Filter::PillowLanczos => convolve(Kernel::Pillow(FilterType::Lanczos3), 1),
         Filter::Smooth => {
-            let fits = |factor: &u32| spans.iter().all(|span| span.reduced(*factor).scale() >= MIN_OVERSAMPLING);
-            convolve(Kernel::Smooth, source.reductions().iter().copied().find(fits).unwrap_or(1))
+            let fits =
+                |sample: &[u32; 2]| (0..2).all(|axis| spans[axis].reduced(sample[axis]).scale() >= MIN_OVERSAMPLING);
+            convolve(
+                Kernel::Smooth,
+                header.reductions().find(|(_, sample)| fits(sample)).map_or(1, |(factor, _)| factor),
+            )
         }
     }
 }

@@ -26,16 +26,24 @@ struct Tap {
 
 pub(super) fn resize(job: Job, grid: Grid) -> Result<Resized> {
     let Job { source, header, spans, request, truncate } = job;
+    // The taps, the lists of pixels and the buffers for a row.
+    let per_axis = |span: Span| 128 * u64::from(span.count) + 32 * (span.length as u64 + 2);
+    job.reserve(per_axis(spans[0]) + per_axis(spans[1]) + 3 * u64::from(header.size.width))?;
     let [(columns, across), (rows, down)] = spans.map(|span| taps(span, grid));
+    let (is_copy, is_whole) = (is_identity(&across) && is_identity(&down), truncate || grid == Grid::Nearest);
+    let interpolated =
+        if is_copy { 0 } else { across.len() as u64 * down.len() as u64 * if is_whole { 3 } else { 12 } };
+    job.reserve(job.upright_bytes(columns.len() as u64 * rows.len() as u64) + interpolated)?;
     let sides = [header.size.width as usize, header.size.height as usize];
     let [columns, rows] = header
         .orientation
         .to_stored([columns, rows], |pixels, axis| pixels.iter().rev().map(|pixel| sides[axis] - 1 - pixel).collect());
-    let kept = header.orientation.apply(source.decode(request, |stream| gather(stream, sides[0], &columns, &rows))?);
+    let kept =
+        header.orientation.apply(source.decode(header, request, |stream| gather(stream, sides[0], &columns, &rows))?);
 
-    Ok(if is_identity(&across) && is_identity(&down) {
+    Ok(if is_copy {
         Resized::Whole(kept)
-    } else if truncate || grid == Grid::Nearest {
+    } else if is_whole {
         Resized::Whole(interpolate(&kept, &across, &down, whole_part))
     } else {
         Resized::Fractional(interpolate(&kept, &across, &down, |level| level))

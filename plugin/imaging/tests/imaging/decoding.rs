@@ -1,4 +1,4 @@
-use wasmedge_tract_imaging::{Convention, Format, Info, PixelType, load_stretched};
+use wasmedge_tract_imaging::{Convention, Decoder, Format, Info, PixelType, load_stretched};
 
 use super::*;
 
@@ -21,7 +21,7 @@ fn the_older_abi_lays_transparency_over_black() {
     let mut checked = 0;
     for (name, file) in files() {
         let Ok(expected) = fs::read(fixtures().join(format!("files/{name}.black"))) else { continue };
-        let pixels = load_stretched(&file, SCENE, Convention::V02, PixelType::Rgb8, MAX_PIXELS);
+        let pixels = load_stretched(&file, SCENE, Convention::V02, PixelType::Rgb8, limits());
         assert_eq!(pixels.unwrap(), expected, "{name}");
         checked += 1;
     }
@@ -49,8 +49,54 @@ fn the_header_gives_the_format_and_the_upright_size() {
         ("gif_still.gif", Format::Gif, SCENE),
     ] {
         let file = fixture(&format!("files/{name}"));
-        assert_eq!(Source::Encoded(&file).info(true).unwrap(), Info { size, format: Some(format) }, "{name}");
-        assert_eq!(Source::Encoded(&file).info(false).unwrap().size, SCENE, "{name}");
+        assert_eq!(Source::Encoded(&file).info(true, limits()).unwrap(), Info { size, format: Some(format) }, "{name}");
+        assert_eq!(Source::Encoded(&file).info(false, limits()).unwrap().size, SCENE, "{name}");
+    }
+}
+
+#[test]
+fn an_orientation_is_found_wherever_pillow_finds_it() {
+    let mut turned = 0;
+    for entry in fs::read_dir(fixtures().join("orientations")).unwrap() {
+        let path = entry.unwrap().path();
+        let size = Source::Encoded(&fs::read(&path).unwrap()).info(true, limits()).unwrap().size;
+        assert_eq!(path.with_extension("").extension().unwrap(), &*size.to_string(), "{}", path.display());
+        turned += usize::from(size.height > size.width);
+    }
+    assert!(turned > 20);
+}
+
+#[test]
+fn stored_pixels_are_tensorflows() {
+    let mut checked = 0;
+    for entry in fs::read_dir(fixtures().join("stored")).unwrap() {
+        let path = entry.unwrap().path();
+        let (name, channels) = path.file_name().unwrap().to_str().unwrap().rsplit_once('.').unwrap();
+        let file = fixture(&format!("files/{name}"));
+        let decoder = Decoder::new(&file, channels.parse().unwrap(), usize::MAX).unwrap();
+        let expected = fs::read(&path).unwrap();
+        assert_eq!((decoder.size(), decoder.channels()), (SCENE, expected.len() / (27 * 19)), "{name}, {channels}");
+        let (mean, worst) = difference(&decoder.decode().unwrap(), &expected);
+        let (mean_limit, limit) = if name.starts_with("jpeg") { (0.6, 4.0) } else { (0.0, 0.0) };
+        assert!(mean <= mean_limit && worst <= limit, "{name}, {channels}: {mean} on average, {worst} at worst");
+        checked += 1;
+    }
+    assert!(checked > 20);
+}
+
+#[test]
+fn every_file_decodes_to_any_number_of_channels() {
+    for (name, file) in files() {
+        let decode = |channels| Decoder::new(&file, channels, usize::MAX).and_then(|decoder| decoder.decode());
+        let [gray, gray_alpha, rgb, rgba] = [1, 2, 3, 4].map(|channels| decode(channels).unwrap());
+        assert_eq!(rgb, bytes(Source::Encoded(&file), &Options { exif: false, ..Options::new(SCENE) }), "{name}");
+        for (index, &[r, g, b, alpha]) in rgba.as_chunks().0.iter().enumerate() {
+            assert_eq!(
+                (&rgb[3 * index..][..3], &gray_alpha[2 * index..][..2]),
+                (&[r, g, b][..], &[gray[index], alpha][..])
+            );
+        }
+        assert_eq!(decode(5).unwrap_err().to_string(), "an image has 1 to 4 channels, not 5");
     }
 }
 

@@ -78,9 +78,9 @@ fn encoded_pictures_decode_to_the_canvas() {
     let original = fixture("files/png_rgb.rgb");
     let mut pixels = original.clone();
     let canvas = Canvas::new(&mut pixels, SCENE).unwrap();
-    assert_eq!(full_size(&canvas.to_png().unwrap()).unwrap(), original);
-    assert!(difference(&full_size(&canvas.to_jpeg(100).unwrap()).unwrap(), &original).0 < 1.0);
-    assert!(canvas.to_jpeg(101).unwrap_err().to_string().contains("not 101"));
+    assert_eq!(full_size(&canvas.to_png(limits()).unwrap()).unwrap(), original);
+    assert!(difference(&full_size(&canvas.to_jpeg(100, limits()).unwrap()).unwrap(), &original).0 < 1.0);
+    assert!(canvas.to_jpeg(101, limits()).unwrap_err().to_string().contains("not 101"));
 }
 
 proptest! {

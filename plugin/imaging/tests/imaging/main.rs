@@ -10,11 +10,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use proptest::test_runner::{Config, RngSeed};
-use wasmedge_tract_imaging::{Frame, Options, PixelFormat, Result, Size, Source, load};
+use wasmedge_tract_imaging::{Frame, Limits, Options, PixelFormat, Result, Size, Source, load};
 
-const MAX_PIXELS: u64 = 1 << 22;
 /// The size of every picture in `fixtures/files`, as it is stored.
 const SCENE: Size = Size::new(27, 19);
+
+fn limits() -> Limits<'static> {
+    Limits::pixels(1 << 22)
+}
 
 fn fixtures() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures")
@@ -42,7 +45,7 @@ fn rgb_frame(pixels: &[u8], size: Size) -> Source<'_> {
 }
 
 fn bytes(source: Source, options: &Options) -> Vec<u8> {
-    load(source, options, MAX_PIXELS).unwrap().0
+    load(source, options, limits()).unwrap().0
 }
 
 fn floats(bytes: &[u8]) -> Vec<f32> {
@@ -51,14 +54,15 @@ fn floats(bytes: &[u8]) -> Vec<f32> {
 
 fn full_size(file: &[u8]) -> Result<Vec<u8>> {
     let source = Source::Encoded(file);
-    Ok(load(source, &Options::new(source.info(true)?.size), MAX_PIXELS)?.0)
+    Ok(load(source, &Options::new(source.info(true, limits())?.size), limits())?.0)
 }
 
 /// The mean and the greatest absolute difference.
 fn difference<A: Copy + Into<f32>, B: Copy + Into<f32>>(actual: &[A], expected: &[B]) -> (f32, f32) {
     assert_eq!(actual.len(), expected.len());
     let gaps = actual.iter().zip(expected).map(|(&a, &b)| (a.into() - b.into()).abs());
-    (gaps.clone().sum::<f32>() / actual.len() as f32, gaps.fold(0.0, f32::max))
+    // Unlike `f32::max`, this order does not pass over a NaN.
+    (gaps.clone().sum::<f32>() / actual.len() as f32, gaps.max_by(f32::total_cmp).unwrap())
 }
 
 fn seeded(cases: u32) -> Config {

@@ -5,7 +5,7 @@ use wasmedge_tract_imaging::{Error, Filter, Normalization, Rect};
 use super::*;
 
 fn refusal(file: &[u8], options: &Options) -> String {
-    load(Source::Encoded(file), options, MAX_PIXELS).unwrap_err().to_string()
+    load(Source::Encoded(file), options, limits()).unwrap_err().to_string()
 }
 
 #[test]
@@ -55,7 +55,7 @@ fn an_end_marker_does_not_hide_a_cut() {
     let file = fixture("large.jpg");
     let patched = [&file[..file.len() / 2], b"\xFF\xD9"].concat();
     for size in [Size::new(8, 8), Size::new(300, 300)] {
-        assert!(load(Source::Encoded(&patched), &Options::new(size), MAX_PIXELS).is_err());
+        assert!(load(Source::Encoded(&patched), &Options::new(size), limits()).is_err());
     }
 }
 
@@ -69,7 +69,7 @@ fn the_pixel_limit_is_applied_to_the_header() {
     );
 
     for (name, file) in files() {
-        let within = |limit| load(Source::Encoded(&file), &Options::new(Size::new(1, 1)), limit);
+        let within = |limit| load(Source::Encoded(&file), &Options::new(Size::new(1, 1)), Limits::pixels(limit));
         assert!(matches!(within(SCENE.pixels() - 1), Err(Error::TooLarge { .. })), "{name}");
         assert!(within(SCENE.pixels()).is_ok(), "{name}");
     }
@@ -84,6 +84,42 @@ fn a_small_header_does_not_hide_a_large_frame() {
 }
 
 #[test]
+fn a_bad_checksum_names_its_chunk() {
+    let mut file = fixture("files/png_rgb.png");
+    file[32] ^= 1;
+    let message = refusal(&file, &Options::new(SCENE));
+    assert!(message.contains("CRC error") && message.ends_with("while decoding IHDR chunk."), "{message}");
+}
+
+#[test]
+fn no_message_shows_a_decoders_types() {
+    let mut messages = std::collections::BTreeSet::new();
+    for (_, mut file) in files() {
+        for (at, change) in (2..file.len().min(250)).flat_map(|at| [(at, 1), (at, 0xEB)]) {
+            file[at] ^= change;
+            let outcome = load(Source::Encoded(&file), &Options::new(SCENE), Limits::pixels(1 << 12));
+            if let Err(error @ Error::Undecodable { .. }) = outcome {
+                messages.insert(error.to_string());
+            }
+            file[at] ^= change;
+        }
+    }
+    assert!(messages.len() > 50);
+    let is_type = |word: &str| {
+        let has_hump = word
+            .as_bytes()
+            .windows(3)
+            .any(|w| w[0].is_ascii_lowercase() && w[1].is_ascii_uppercase() && w[2].is_ascii_lowercase());
+        word.len() > 4 && has_hump
+            || word.contains(['{', '[', '"'])
+            || word.contains("::")
+            || word.contains(char::is_control)
+    };
+    messages.retain(|message| message.split(' ').any(is_type));
+    assert!(messages.is_empty(), "{messages:#?}");
+}
+
+#[test]
 fn bad_options_are_named() {
     let plain = Options::new(SCENE);
     let region = |x, width| Options { region: Some(Rect { x, y: 0.0, width, height: 5.0 }), ..plain };
@@ -95,7 +131,7 @@ fn bad_options_are_named() {
         (region(-9.0, 9.0), "covers no part"),
         (region(5.0, -2.0), "covers no part"),
         (region(f32::NAN, 2.0), "covers no part"),
-        (Options { normalization: Normalization::uniform(1.0, 0.0), ..plain }, "deviation [0.0, 0.0, 0.0]"),
+        (Options { normalization: Normalization::uniform(1.0, 0.0), ..plain }, "deviation (0, 0, 0)"),
     ] {
         let message = refusal(&fixture("files/png_rgb.png"), &options);
         assert!(message.contains(words), "{message}");
@@ -119,7 +155,7 @@ proptest! {
         for (_, file) in FILES.iter() {
             let (mut file, options) = (file.clone(), Options::new(Size::new(side, side.div_ceil(3))));
             damage.iter().for_each(|(at, byte)| *at.get_mut(&mut file) = *byte);
-            match load(Source::Encoded(&file), &options, 1 << 16) {
+            match load(Source::Encoded(&file), &options, Limits::pixels(1 << 16)) {
                 Ok((pixels, _)) => prop_assert_eq!(pixels.len() as u64, options.byte_len()),
                 Err(error) => prop_assert_eq!(error.to_string().lines().count(), 1),
             }

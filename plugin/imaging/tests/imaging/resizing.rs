@@ -55,7 +55,7 @@ fn upstreams_two_conventions_hold_for_every_pixel_type() {
         let truncated: Vec<f32> = resized_by("tf1_corners", size).iter().map(|level| (level + 1e-3).floor()).collect();
         let rounded: Vec<f32> = resized_by("cubic", size).iter().map(|level| level.round()).collect();
         for (convention, expected, limit) in [(Convention::V02, truncated, 0.001), (Convention::V03, rounded, 0.3)] {
-            let load = |kind| load_stretched(&file, size, convention, kind, MAX_PIXELS).unwrap();
+            let load = |kind| load_stretched(&file, size, convention, kind, limits()).unwrap();
             let rgb = load(PixelType::Rgb8);
             let bgr: Vec<u8> = rgb.as_chunks().0.iter().flat_map(|&[r, g, b]| [b, g, r]).collect();
             let unit = |levels: &[u8]| levels.iter().map(|&level| f32::from(level) / 255.0).collect::<Vec<_>>();
@@ -79,10 +79,35 @@ fn a_jpeg_decoded_at_any_scale_stays_close_to_the_full_scale_result() {
 }
 
 #[test]
+fn every_chroma_subsampling_shrinks_as_accurately_as_the_commonest() {
+    for size in [48, 24, 20, 12, 8, 6].map(|side| Size::new(side, side)) {
+        let error = |name| {
+            let pixels = bytes(Source::Encoded(&fixture(&format!("chroma/{name}.jpg"))), &Options::new(size));
+            difference(&pixels, &fixture(&format!("chroma/{name}_{size}.rgb"))).0
+        };
+        for name in ["411", "422", "440", "444"] {
+            assert!(error(name) <= error("420") + 0.2, "{name} at {size}: {}, against {}", error(name), error("420"));
+        }
+    }
+}
+
+#[test]
+fn dithering_is_not_clipped_between_the_passes() {
+    for size in [Size::new(18, 160), Size::new(33, 300), Size::new(50, 440)] {
+        let pixels =
+            load_stretched(&fixture("dithered.png"), size, Convention::V03, PixelType::Rgb8, limits()).unwrap();
+        let expected: Vec<u8> =
+            fixture(&format!("dithered_{size}.gray")).iter().flat_map(|&level| [level; 3]).collect();
+        let (mean, worst) = difference(&pixels, &expected);
+        assert!(mean <= 0.05 && worst <= 6.0, "{size} is off by {mean} on average and {worst} at worst");
+    }
+}
+
+#[test]
 fn resizing_as_stored_equals_resizing_the_upright_photo() {
     for orientation in 2..=8 {
         let file = fixture(&format!("files/jpeg_exif_{orientation}.jpg"));
-        let (upright, size) = (full_size(&file).unwrap(), Source::Encoded(&file).info(true).unwrap().size);
+        let (upright, size) = (full_size(&file).unwrap(), Source::Encoded(&file).info(true, limits()).unwrap().size);
         for filter in FILTERS {
             let region = Some(Rect { x: -3.0, y: 2.5, width: 17.0, height: 11.0 });
             let options = Options { filter, region, fit: Fit::Letterbox, ..Options::new(Size::new(12, 15)) };
@@ -113,7 +138,7 @@ proptest! {
         let photo: Vec<u8> = (0..source.height).flat_map(|y| (0..source.width).flat_map(move |x| [x as u8, y as u8, 77])).collect();
         let region = region.map(|(x, y, width, height)| Rect { x, y, width, height });
         let options = Options { region, fit, filter, ..Options::new(size) };
-        let (pixels, mapping) = match load(rgb_frame(&photo, source), &options, MAX_PIXELS) {
+        let (pixels, mapping) = match load(rgb_frame(&photo, source), &options, limits()) {
             Err(Error::Region { .. }) if region.is_some() => return Ok(()),
             outcome => outcome.unwrap(),
         };

@@ -41,7 +41,7 @@ fn padding_is_normalised_and_mapped_outside_the_photo() {
         normalization: Normalization::uniform(1.0, 1.0),
         ..Options::new(Size::new(2, 3))
     };
-    let (values, mapping) = load(rgb_frame(&[11, 21, 31, 41, 51, 61], PAIR), &options, MAX_PIXELS).unwrap();
+    let (values, mapping) = load(rgb_frame(&[11, 21, 31, 41, 51, 61], PAIR), &options, limits()).unwrap();
     assert_eq!(values, [2, 2, 10, 40, 2, 2, 4, 4, 20, 50, 4, 4, 6, 6, 30, 60, 6, 6]);
     assert_eq!(mapping, Mapping { source: PAIR, area: Rect { x: 0.0, y: -1.0, width: 2.0, height: 3.0 } });
 }

@@ -22,8 +22,10 @@ fn pair() -> Image<'static> {
 #[track_caller]
 fn assert_close<T: Copy + Into<f32>>(actual: &[T], expected: &[f32], tolerance: f32) {
     assert_eq!(actual.len(), expected.len());
-    let worst = actual.iter().zip(expected).map(|(&a, b)| (a.into() - b).abs()).fold(0.0, f32::max);
-    assert!(worst <= tolerance, "off by {worst}");
+    for (index, (&actual, expected)) in actual.iter().zip(expected).enumerate() {
+        let actual: f32 = actual.into();
+        assert!((actual - expected).abs() <= tolerance, "value {index} is {actual}, not {expected}");
+    }
 }
 
 /// What a model's input holds once it has been fed an image.
