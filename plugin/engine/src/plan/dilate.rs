@@ -55,8 +55,8 @@ impl Chain {
         };
         nodes[split].op::<SpaceToBatch>()?;
         let layer = nodes[conv].op::<Conv>()?;
-        let plain =
-            matches!(layer.layer, Layer::Image { .. } | Layer::Depthwise) && layer.sliding == Sliding::POINTWISE;
+        let plain = matches!(layer.layer, Layer::Image { .. } | Layer::Depthwise)
+            && Sliding { may_overhang: false, ..layer.sliding } == Sliding::POINTWISE;
         let same_blocks = graph.constant(nodes[split].input(1))?.to_shape().ok()? == block;
         let crops = nodes[join].input(2);
         // Crops that are computed after the convolution cannot move before it.

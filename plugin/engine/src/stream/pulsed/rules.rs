@@ -172,7 +172,11 @@ impl Site<'_> {
             apart_from(&self.parameter(0)?)?;
             return self.aligned(&node.inputs[1..], false).map(Some);
         }
-        let axis = if self.is::<ops::Unary>() || self.is::<ops::Cast>() || self.is::<ops::Lookup>() {
+        let axis = if self.is::<ops::Unary>()
+            || self.is::<ops::Cast>()
+            || self.is::<ops::Truncate>()
+            || self.is::<ops::Lookup>()
+        {
             time
         } else if let Some(quantization) = quantization {
             if quantization.uniform().is_some() { time } else { apart_from(&[quantization.axis as i64])? }
