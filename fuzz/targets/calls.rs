@@ -48,7 +48,7 @@ static GUEST: LazyLock<Guest> = LazyLock::new(|| {
     for model in things.iter().filter_map(load).collect::<Vec<_>>() {
         things.extend(model.inputs().iter().chain(model.outputs()).map(|tensor| tensor.name.clone().into()));
     }
-    things.extend(["serve", "saved_model.pb"].map(Vec::from));
+    things.extend(["serve", "saved_model.pb", "serving_default", "add"].map(Vec::from));
     let mut guest = Guest { functions: functions(), memory: vec![0; SCRATCH], things: Vec::new() };
     for thing in things {
         guest.things.push([guest.memory.len() as u64, thing.len() as u64]);

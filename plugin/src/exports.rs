@@ -58,20 +58,3 @@ macro_rules! is_among {
 }
 
 host_functions!(exports);
-
-#[cfg(test)]
-mod tests {
-    use std::iter;
-
-    use super::*;
-    use crate::vm::Vm;
-
-    #[test]
-    fn every_handler_reads_as_many_arguments_as_its_row_declares() {
-        for function in Module::ALL.into_iter().flat_map(of) {
-            let mut count = 0;
-            function.call(&mut Vm::default(), Ok(&mut []), &mut iter::repeat(0).inspect(|_| count += 1));
-            assert_eq!(count, function.parameters.len(), "{}", function.name);
-        }
-    }
-}

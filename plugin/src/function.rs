@@ -168,3 +168,20 @@ impl Output for u64 {
         self
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::iter;
+
+    use super::*;
+    use crate::exports;
+
+    #[test]
+    fn every_handler_reads_as_many_arguments_as_its_row_declares() {
+        for function in abi::Module::ALL.into_iter().flat_map(exports::of) {
+            let (mut call, mut count) = (Call { memory: Memory::new(&mut []), vm: &mut Vm::default() }, 0);
+            let _ = (function.body)(&mut call, &mut iter::repeat(0).inspect(|_| count += 1));
+            assert_eq!(count, function.parameters.len(), "{}", function.name);
+        }
+    }
+}
