@@ -2,6 +2,7 @@
 
 pub mod signal;
 pub mod table;
+mod wav;
 
 use std::fs;
 use std::path::Path;

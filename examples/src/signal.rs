@@ -1,16 +1,22 @@
 //! Samples from a WAV file, bare 16-bit sound or a table, read as they arrive.
 
-use std::io::{self, BufRead, Cursor, Read};
+use std::io::{BufRead, Cursor, Read};
 
 use anyhow::{Context, Result, ensure};
-use hound::{SampleFormat, WavReader};
-use wasmedge_tract_guest::Session;
+use audioadapter_sample::sample::{ALAW, BytesSample, F64_LE, I24_LE, MULAW, RawSample};
 use wasmedge_tract_guest::streaming::{Prediction, Stream, StreamOptions};
+use wasmedge_tract_guest::{Session, TensorInfo};
+use waveadapter::SampleFormat;
 
 use crate::table::{Table, TableOptions};
+use crate::wav::{self, Wav};
 
 /// Bytes of sound in a push.
 const PIECE: usize = 4096;
+/// A slower WAV file holds a sensor's readings. Most models that take sound as it is take at least this many samples.
+const MIN_SOUND_RATE: u32 = 8000;
+/// No model's audio features are fewer.
+const MIN_FEATURES: usize = 10;
 
 pub struct Signal {
     /// Samples a second, if the file says.
@@ -20,12 +26,7 @@ pub struct Signal {
 }
 
 enum Body {
-    /// Little-endian samples of so many bytes each.
-    Sound {
-        data: Box<dyn Read>,
-        bytes: usize,
-        is_float: bool,
-    },
+    Sound { data: Box<dyn Read>, format: SampleFormat },
     Table(Table),
 }
 
@@ -34,33 +35,18 @@ impl Signal {
     pub fn open(mut input: Box<dyn BufRead>, options: &TableOptions) -> Result<Self> {
         let mut start = Vec::new();
         input.by_ref().take(4).read_to_end(&mut start)?;
-        let (is_wav, input) = (start == b"RIFF", Cursor::new(start).chain(input));
-        if !is_wav {
-            let table = Table::open(Box::new(input), options)?;
-            return Ok(Self { rate: None, channels: table.columns() as u32, body: Body::Table(table) });
+        let (is_wav, input) = (wav::is_wav(&start), Box::new(Cursor::new(start).chain(input)));
+        if is_wav {
+            let Wav { rate, channels, format, data } = Wav::open(input)?;
+            return Ok(Self { rate: Some(rate), channels, body: Body::Sound { data, format } });
         }
-        let wav = WavReader::new(Header { input, last_word: 0 }).context("cannot read the WAV file's header")?;
-        let (spec, bytes) = (wav.spec(), usize::from(wav.spec().bits_per_sample).div_ceil(8));
-        ensure!(
-            (1..=4).contains(&bytes),
-            "the WAV file has samples of {} bits, and 32 is the most",
-            spec.bits_per_sample
-        );
-        let len = u64::from(wav.len()) * bytes as u64;
-        let Header { input, last_word: stated_len } = wav.into_inner();
-        ensure!(
-            len == u64::from(stated_len),
-            "the WAV file pads its {}-bit samples: save it with 16, 24 or 32 bits and no padding",
-            spec.bits_per_sample
-        );
-        let is_float = spec.sample_format == SampleFormat::Float;
-        let body = Body::Sound { data: Box::new(input.take(len)), bytes, is_float };
-        Ok(Self { rate: Some(spec.sample_rate), channels: spec.channels.into(), body })
+        let table = Table::open(input, options)?;
+        Ok(Self { rate: None, channels: table.columns() as u32, body: Body::Table(table) })
     }
 
     /// One channel of 16-bit sound with no header.
     pub fn bare(input: Box<dyn BufRead>) -> Self {
-        Self { rate: None, channels: 1, body: Body::Sound { data: input, bytes: 2, is_float: false } }
+        Self { rate: None, channels: 1, body: Body::Sound { data: input, format: SampleFormat::I16 } }
     }
 
     /// Streams all of it through a model. Sound runs from -1 to 1 before `scale` multiplies it.
@@ -74,36 +60,61 @@ impl Signal {
         let channels = self.channels;
         let options = options.channels(channels).scale(scale);
         let opened = || format!("cannot stream {channels} channel(s) through the model");
-        let (data, bytes, is_float) = match self.body {
-            Body::Sound { data, bytes, is_float } => (data, bytes, is_float),
+        let (data, format) = match self.body {
+            Body::Sound { data, format } => (data, format),
             Body::Table(mut table) => {
                 let stream = options.open(session).with_context(opened)?;
                 return pump(stream, || table.next_row(), &mut each);
             }
         };
-        let mut pieces = Pieces { data, sample_bytes: bytes * channels as usize, rest: Vec::new() };
-        // The host converts samples far faster than an interpreted guest, so they go to it in the file's own type.
+        let mut pieces = Pieces { data, sample_bytes: format.bytes_per_sample() * channels as usize, rest: Vec::new() };
+        // The host converts samples far faster than an interpreted guest, so they go to it in the file's own type
+        // where it knows that type.
         let full_scale = |level: f32| options.clone().scale(scale / level);
-        match (bytes, is_float) {
-            (1, _) => {
-                pump(full_scale(128.0).offset(128.0).open(session).with_context(opened)?, || pieces.next(), &mut each)
+        let next: fn(&mut Pieces) -> _ = match format {
+            SampleFormat::U8 => {
+                let stream = full_scale(128.0).offset(128.0).open(session).with_context(opened)?;
+                return pump(stream, || pieces.next(), &mut each);
             }
-            (2, _) => pump(full_scale(32768.0).open(session).with_context(opened)?, || pieces.cast::<i16>(), &mut each),
-            (3, _) => {
-                let widen = |piece: Vec<u8>| {
-                    piece.as_chunks().0.iter().map(|&[a, b, c]| i32::from_le_bytes([0, a, b, c])).collect()
-                };
-                pump(
-                    full_scale(2f32.powi(31)).open(session).with_context(opened)?,
-                    || Ok(pieces.next()?.map(widen)),
-                    &mut each,
-                )
+            SampleFormat::I16 => {
+                let stream = full_scale(32768.0).open(session).with_context(opened)?;
+                return pump(stream, || pieces.cast::<i16>(), &mut each);
             }
-            (_, false) => {
-                pump(full_scale(2f32.powi(31)).open(session).with_context(opened)?, || pieces.cast::<i32>(), &mut each)
+            SampleFormat::I24_4 | SampleFormat::I32 => {
+                let stream = full_scale(2f32.powi(31)).open(session).with_context(opened)?;
+                return pump(stream, || pieces.cast::<i32>(), &mut each);
             }
-            (_, true) => pump(options.open(session).with_context(opened)?, || pieces.cast::<f32>(), &mut each),
+            SampleFormat::F32 => Pieces::cast::<f32>,
+            SampleFormat::F64 => Pieces::decode::<F64_LE>,
+            SampleFormat::I24_3 => Pieces::decode::<I24_LE>,
+            SampleFormat::ALAW => Pieces::decode::<ALAW>,
+            SampleFormat::MULAW => Pieces::decode::<MULAW>,
+        };
+        pump(options.open(session).with_context(opened)?, || next(&mut pieces), &mut each)
+    }
+
+    /// A stream fills a flat input with whatever it is given, so samples of sound could pass for features, or two
+    /// channels for one, and get plausible scores.
+    pub fn check_waveform(&self, input: &TensorInfo) -> Result<()> {
+        let (Body::Sound { .. }, Some(shape)) = (&self.body, &input.shape) else { return Ok(()) };
+        let (rate, channels) = (self.rate.unwrap_or(MIN_SOUND_RATE), self.channels as usize);
+        let is_time_by_channels = matches!(shape[..], [_, _, Some(last)] | [_, Some(last)] if last == channels);
+        if rate < MIN_SOUND_RATE || is_time_by_channels {
+            return Ok(());
         }
+        let longest = shape.iter().flatten().copied().max().unwrap_or(0);
+        ensure!(
+            !(MIN_FEATURES..MIN_SOUND_RATE as usize).contains(&longest),
+            "the model's input, {input}, is short for sound and may take features: \
+             pass --bands or --mfcc as it was trained, or --waveform if it does take samples"
+        );
+        let has_channel_axis = shape.contains(&Some(channels)) || shape.len() > 2 && shape[1..].contains(&None);
+        ensure!(
+            channels == 1 || has_channel_axis,
+            "the sound has {channels} channels, and the model's input, {input}, has no axis for them: \
+             save it as mono, or pass --waveform to interleave them"
+        );
+        Ok(())
     }
 }
 
@@ -118,20 +129,6 @@ fn pump<T: wasmedge_tract_guest::TensorType>(
     }
     stream.flush()?;
     stream.results().try_for_each(|result| each(result?))
-}
-
-/// A WAV header ends in the samples' size in bytes, which `hound` keeps to itself.
-struct Header<R> {
-    input: R,
-    last_word: u32,
-}
-
-impl<R: Read> Read for Header<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let len = self.input.read(buffer)?;
-        self.last_word = buffer[..len].iter().fold(self.last_word, |word, &byte| word >> 8 | u32::from(byte) << 24);
-        Ok(len)
-    }
 }
 
 /// Whatever whole samples each read brings, so that live sound is not kept waiting.
@@ -153,5 +150,10 @@ impl Pieces {
 
     fn cast<T: bytemuck::Pod>(&mut self) -> Result<Option<Vec<T>>> {
         Ok(self.next()?.map(|piece| bytemuck::pod_collect_to_vec(&piece)))
+    }
+
+    fn decode<S: BytesSample + RawSample>(&mut self) -> Result<Option<Vec<f32>>> {
+        let sample = |bytes: &[u8]| S::from_slice(bytes).to_scaled_float::<f32>();
+        Ok(self.next()?.map(|piece| piece.chunks_exact(S::BYTES_PER_SAMPLE).map(sample).collect()))
     }
 }

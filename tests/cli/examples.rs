@@ -52,6 +52,28 @@ fn classify_prints_the_best_classes_with_packed_or_given_labels() {
 }
 
 #[test]
+fn a_label_cannot_add_a_line_or_a_column_or_drive_the_terminal() {
+    let host = hosts().next().unwrap();
+    host.write("labels.json", r#"["a\tb\nc\u001b[2J", "a\tb\nc\u001b[2J", "a\tb\nc\u001b[2J"]"#);
+    for command in [
+        "classify /models/colors.tflite",
+        "detect /models/detector_tf1.tflite",
+        "segment --range 0,1 /models/segmenter.tflite",
+    ] {
+        let outcome = host.example(&format!("{command} /models/flag.png labels.json"));
+        let names: Vec<_> = outcome.text().lines().map(|line| line.split('\t').next().unwrap()).collect();
+        assert!(names.len() > 1 && names.iter().all(|&name| name == r"a\tb\nc\u{1b}[2J"), "{command}: {names:?}");
+    }
+}
+
+#[test]
+fn labels_draw_on_the_memory_limit() {
+    let host = hosts().next().unwrap().with("WASMEDGE_TRACT_MAX_MEMORY_BYTES", "4M");
+    host.write("labels.txt", "1 a\n1000000 b");
+    host.example("classify /models/colors.tflite /models/flag.png labels.txt").assert_fails("memory limit");
+}
+
+#[test]
 fn detect_prints_and_draws_boxes_in_the_photos_pixels() {
     for host in hosts() {
         host.write("labels.txt", "cat\ndog\nowl\n");

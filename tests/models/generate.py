@@ -18,6 +18,7 @@ import numpy as np
 import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
+from flatbuffers import flexbuffers
 
 HERE = Path(__file__).parent
 v1 = tf.compat.v1
@@ -67,7 +68,7 @@ def any_size() -> tuple[Tensors, Tensors]:
     return [picture], [tf.multiply(picture, 0.5, "halved")]
 
 
-def detector(order: list[str]) -> Network:
+def detector(order: list[str], input_name: str = "picture") -> Network:
     """Finds the same four boxes in any picture. The last lies beyond the count, and the first beyond the edge."""
     outputs = {
         "detection_boxes": [[[-0.25, 0.5, 0.5, 1.5], [0.25, 0.125, 0.75, 0.5], [0, 0, 0.5, 0.5], [0, 0, 1, 1]]],
@@ -77,13 +78,43 @@ def detector(order: list[str]) -> Network:
     }
 
     def network() -> tuple[Tensors, Tensors]:
-        picture = v1.placeholder(tf.uint8, [1, 8, 8, 3], "picture")
+        picture = v1.placeholder(tf.uint8, [1, 8, 8, 3], input_name)
         zero = tf.minimum(tf.reduce_min(tf.cast(picture, tf.float32)), 0.0)
         names = order or list(outputs)
         values = [tf.constant(outputs[name], tf.float32) for name in names]
         return [picture], [tf.add(zero, value, f"out{k}" if order else names[k]) for k, value in enumerate(values)]
 
     return network
+
+
+def ssd() -> bytes:
+    """TFLite's own post-processing, which finds the second and then the third of three classes in any picture."""
+    constants = [np.zeros((1, 2, 4)), [[[0, 0, 0.875, 0], [0, 0, 0, 0.75]]], [[0.25] * 4, [0.75, 0.75, 0.25, 0.25]]]
+    buffers = [schema.BufferT(list(np.array(values, np.float32).tobytes())) for values in constants]
+    tensors = [schema.TensorT([1, 8, 8, 3], schema.TensorType.UINT8, name="picture")]
+    tensors += [schema.TensorT(list(np.shape(c)), buffer=k, name=f"in{k}") for k, c in enumerate(constants, 1)]
+    tensors += [schema.TensorT(shape, name=f"out{k}") for k, shape in enumerate([[1, 2, 4], [1, 2], [1, 2], [1]])]
+    options = {"max_detections": 2, "max_classes_per_detection": 1, "num_classes": 3}
+    thresholds = {"nms_score_threshold": 0.1, "nms_iou_threshold": 0.5}
+    custom = flexbuffers.Dumps(options | thresholds | {f"{axis}_scale": 1.0 for axis in "yxhw"})
+    operator = schema.OperatorT(inputs=[1, 2, 3], outputs=[4, 5, 6, 7], customOptions=list(custom))
+    kind = schema.BuiltinOperator.CUSTOM
+    model = schema.ModelT(
+        version=3,
+        operatorCodes=[schema.OperatorCodeT(kind, "TFLite_Detection_PostProcess", 1, kind)],
+        subgraphs=[schema.SubGraphT(tensors, [0], operator.outputs, [operator])],
+        buffers=[schema.BufferT(), *buffers],
+        metadata=[],
+    )
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
+
+
+def flat() -> tuple[Tensors, Tensors]:
+    """The largest of 40 values, which could be samples of sound or its features."""
+    x = v1.placeholder(tf.float32, [1, 40], "x")
+    return [x], [tf.reduce_max(x, 1, name="y")]
 
 
 def mtcnn_interface() -> tuple[Tensors, Tensors]:
@@ -244,14 +275,18 @@ def main() -> None:
         "any_size.tflite": lite(any_size),
         "colors.tflite": with_labels(quantized(colors), ["red", "green", "blue"]),
         "detector.pb": frozen(detector([])),
+        "detector_api.pb": frozen(detector([], "image_tensor")),
         "detector_tf1.tflite": lite(detector([boxes, classes, scores, count])),
         "detector_tf2.tflite": lite(detector([scores, boxes, count, classes])),
         "flag.png": flag(),
+        "flat.pb": frozen(flat),
         "graph.pb": frozen(graph),
         "half_supported.tflite": half_supported(),
         "mtcnn_interface.pb": frozen(mtcnn_interface),
         "running_total.tflite": running_total(),
         "segmenter.tflite": lite(segmenter),
+        "ssd.tflite": ssd(),
+        "ssd_labelled.tflite": with_labels(ssd(), ["cat", "dog", "owl"]),
         "unsupported.tflite": lite(unsupported, allow_custom_ops=True),
     }
     for name, contents in files.items():

@@ -15,7 +15,7 @@ struct Args {
     /// the photo
     #[argh(positional)]
     image: PathBuf,
-    /// a file with one label a line (default: the labels packed in the model)
+    /// a list, table, JSON file or map of labels (default: the labels packed in the model)
     #[argh(positional)]
     labels: Option<PathBuf>,
     /// the lowest score to report (default: 0.5)

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use examples::signal::Signal;
 use examples::table::TableOptions;
 use wasmedge_tract_guest::streaming::{AudioFeatures, StreamOptions};
-use wasmedge_tract_guest::{Labels, Session};
+use wasmedge_tract_guest::{Escaped, Labels, Session};
 
 /// Streams sound or sensor readings through a classifier, and prints the time at which each class rises above a
 /// threshold.
@@ -18,7 +18,7 @@ struct Args {
     /// a WAV or CSV file (default: standard input)
     #[argh(positional)]
     signal: Option<PathBuf>,
-    /// a file with one label a line (default: the labels packed in the model)
+    /// a list, table, JSON file or map of labels (default: the labels packed in the model)
     #[argh(option)]
     labels: Option<PathBuf>,
     /// the score that makes an event (default: 0.5)
@@ -53,12 +53,18 @@ struct Args {
     /// the signal is 16-bit mono sound with no header
     #[argh(switch)]
     bare: bool,
+    /// the model takes the sound's samples as they are, though its input's shape suggests otherwise
+    #[argh(switch)]
+    waveform: bool,
     /// the CSV columns to use, such as x,y,z or 2,3,4 (default: all with numbers, other than times and indices)
     #[argh(option)]
     columns: Option<String>,
     /// numbers in the CSV file are written as 1,5
     #[argh(switch)]
     decimal_comma: bool,
+    /// true if the CSV file's first row of numbers is a header, such as 0,1,2, and false if it is a sample
+    #[argh(option)]
+    header: Option<bool>,
 
     /// give the model frames of so many log-mel bands; with --mfcc, the bands that those come from (default: 40)
     #[argh(option)]
@@ -89,6 +95,9 @@ fn main() -> Result<()> {
     if let (Some(found), Some(wanted)) = (signal.rate, args.rate) {
         ensure!(found == wanted, "the file has {found} samples a second, not {wanted}: resample it first");
     }
+    if let ([input], None, false) = (session.inputs(), args.bands.or(args.mfcc), args.waveform) {
+        signal.check_waveform(input)?;
+    }
 
     let (mut out, mut above) = (io::stdout(), Vec::new());
     signal.play(&session, stream_options(&args, rate)?, args.scale, |result| {
@@ -97,8 +106,10 @@ fn main() -> Result<()> {
         if args.scores {
             return Ok(writeln!(out, "{}\t{scores:?}", time())?);
         }
+        // Labels may be numbered from 1.
+        let first = usize::from(labels.len() == scores.len() + 1 && labels.get(0).is_none());
         ensure!(
-            labels.is_empty() || labels.len() == scores.len(),
+            labels.is_empty() || labels.len() == first + scores.len(),
             "there are {} labels for {} scores",
             labels.len(),
             scores.len()
@@ -106,9 +117,9 @@ fn main() -> Result<()> {
         above.resize(scores.len(), false);
         for (class, (&score, was_above)) in scores.iter().zip(&mut above).enumerate() {
             if !std::mem::replace(was_above, score > args.threshold) && *was_above {
-                let name = labels.get(class).map_or_else(|| format!("class {class}"), str::to_owned);
+                let name = labels.get(first + class).map_or_else(|| format!("class {class}"), str::to_owned);
                 if !args.ignore.contains(&name) && !args.ignore.contains(&class.to_string()) {
-                    writeln!(out, "{}\t{name}\t{score:.3}", time())?;
+                    writeln!(out, "{}\t{}\t{score:.3}", time(), Escaped(&name))?;
                 }
             }
         }
@@ -124,7 +135,7 @@ fn open(args: &Args) -> Result<Signal> {
         None => Box::new(io::stdin().lock()),
     };
     let columns = args.columns.iter().flat_map(|list| list.split(',')).map(str::to_owned).collect();
-    let table = TableOptions { columns, decimal_comma: args.decimal_comma };
+    let table = TableOptions { columns, decimal_comma: args.decimal_comma, header: args.header };
     if args.bare { Ok(Signal::bare(input)) } else { Signal::open(input, &table).context("cannot read the signal") }
 }
 

@@ -3,8 +3,8 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use examples::{Range, in_range, read};
-use wasmedge_tract_guest::Session;
 use wasmedge_tract_guest::imaging::{Canvas, Image};
+use wasmedge_tract_guest::{Escaped, Session};
 
 /// Classifies a series of frames. Each is read and decoded while the model runs on the one before.
 #[derive(argh::FromArgs)]
@@ -39,7 +39,7 @@ fn main() -> Result<()> {
         next = frames.next();
         run.wait()?;
         for class in session.top_k(0, 1, &labels)? {
-            println!("{}\t{class}\t{:.3}", path.display(), class.score);
+            println!("{}\t{class}\t{:.3}", Escaped(&path.to_string_lossy()), class.score);
         }
     }
     eprintln!("{:.1} frames a second", args.frames.len() as f64 / started.elapsed().as_secs_f64());

@@ -5,8 +5,9 @@ use crate::error::{Result, error};
 use crate::record::Record;
 use crate::session::Session;
 use crate::tensor::TensorKey;
+use crate::text::Escaped;
 
-/// One of a model's classes, and its score. It displays as its label, or as `class 7` if it has none.
+/// One of a model's classes, and its score. It displays as its label, [`Escaped`], or as `class 7` if it has none.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Class {
@@ -19,15 +20,15 @@ pub struct Class {
 }
 
 impl Class {
-    pub(super) fn new(index: usize, score: f32, labels: &Labels) -> Self {
-        Self { index, label: labels.get(index).map(str::to_owned), score }
+    pub(super) fn new(index: usize, score: f32, label: Option<&str>) -> Self {
+        Self { index, label: label.map(str::to_owned), score }
     }
 }
 
 impl fmt::Display for Class {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match &self.label {
-            Some(label) => f.pad(label),
+            Some(label) => Escaped(label).fmt(f),
             None => f.pad(&format!("class {}", self.index)),
         }
     }
@@ -61,7 +62,8 @@ impl Session {
         let name = self.output_name(&output)?;
         let answer = self.results()?.top_k(name, k)?;
         let record = &mut Record(&answer);
-        labels.check_count(name, record.u32()? as usize)?;
-        record.list(|row| row.list(|class| Ok(Class::new(class.u32()? as usize, class.f32()?, labels))))
+        let first = labels.first_for(name, record.u32()? as usize)?;
+        let class = |index: usize, score| Class::new(index, score, labels.get(first + index));
+        record.list(|row| row.list(|entry| Ok(class(entry.u32()? as usize, entry.f32()?))))
     }
 }

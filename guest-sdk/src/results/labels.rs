@@ -26,11 +26,12 @@ impl Labels {
         read().map_err(|error| error.about(path.as_ref()))
     }
 
-    /// Reads one label a line, with any line ending, in UTF-8, UTF-16 with a byte order mark, or Latin-1.
+    /// Reads a list of labels, a numbered list, a CSV table, JSON, YAML, a Python literal or a `.pbtxt` label map, in
+    /// UTF-8, UTF-16 with a byte order mark, or Windows-1252, which includes Latin-1.
     ///
     /// If every line starts with a number, and the numbers differ and start from 0 or 1, they are the classes' indices.
     /// A space, tab, comma, semicolon or colon may follow each, and a header may stand above them. A CSV file may have
-    /// more columns, if its header names one such as `index` or `id` and one such as `name` or `label`.
+    /// more columns, if its header names one such as `name` or `label`.
     ///
     /// ```
     /// use wasmedge_tract_guest::Labels;
@@ -65,17 +66,39 @@ impl Labels {
         self.ends.is_empty()
     }
 
-    /// Labels that are one out would give every class a wrong name, and nobody might notice.
-    pub(super) fn check_count(&self, output: &str, classes: usize) -> Result<()> {
+    /// Whether label 0 is missing, or only keeps a place for the background.
+    pub(super) fn starts_with_placeholder(&self) -> bool {
+        let words = "background bg dummy na noneoftheabove null unlabeled unlabelled";
+        self.get(0).is_none_or(|label| label.starts_with("??") || is_among(label, words))
+    }
+
+    /// Whether it might do so: with a word that could also name a class, or with no Latin letters to judge by.
+    pub(super) fn may_start_with_placeholder(&self) -> bool {
+        let words = "back blank empty fond fondo fundo hintergrund ignore ignored misc nil no none noobject nothing \
+                     other placeholder reserved sfondo skip undefined unk unknown unused void x zero";
+        let may_be = |label: &str| is_among(label, words) || !label.contains(|c: char| c.is_ascii_alphabetic());
+        self.starts_with_placeholder() || self.get(0).is_some_and(may_be)
+    }
+
+    /// The label of the first of an output's classes: 1 if they are numbered from 1, and otherwise 0. Labels that are
+    /// one out would give every class a wrong name, and nobody might notice.
+    pub(super) fn first_for(&self, output: &str, classes: usize) -> Result<usize> {
         let hint = match classes.checked_signed_diff(self.len()) {
-            _ if self.is_empty() => return Ok(()),
-            Some(0) => return Ok(()),
+            _ if self.is_empty() => return Ok(0),
+            Some(0) => return Ok(0),
+            Some(-1) if self.get(0).is_none() => return Ok(1),
             Some(1) => ": the model may have a background class before the first label",
             Some(-1) => ": the first label may be a background class that the model lacks",
             _ => "",
         };
         Err(error!(WrongSize, "there are {} labels, but `{output}` has {classes} classes{hint}", self.len()))
     }
+}
+
+/// Whatever its case and punctuation.
+fn is_among(label: &str, words: &str) -> bool {
+    let letters = label.replace(|c: char| !c.is_alphanumeric(), "");
+    words.split(' ').any(|word| word.eq_ignore_ascii_case(&letters))
 }
 
 impl<S: AsRef<str>> FromIterator<S> for Labels {

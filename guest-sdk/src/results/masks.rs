@@ -34,16 +34,16 @@ impl Session {
                 return Err(error!(WrongSize, "`{name}` has the shape {shape:?}, which is not that of a mask"));
             }
         };
-        let labels = match (scores, labels.len(), labels.get(0)) {
-            (1, 1, Some(label)) => &Labels::from_iter(["background", label]),
-            (1, ..) => labels,
-            _ => labels.check_count(name, scores).map(|()| labels)?,
+        let (labels, first) = match (scores, labels.len(), labels.get(0)) {
+            (1, 1, Some(label)) => (&Labels::from_iter(["background", label]), 0),
+            (1, ..) => (labels, 0),
+            _ => (labels, labels.first_for(name, scores)?),
         };
         let mut classes = zeros(height.saturating_mul(width))?;
         let counts = self.handle()?.arg_max(name, scores, &mut classes)?;
         let share = |pixels: u32| pixels as f32 / classes.len() as f32;
-        let coverage =
-            Record(&counts).list(|count| Ok(Class::new(count.u32()? as usize, share(count.u32()?), labels)))?;
+        let class = |index: usize, pixels| Class::new(index, share(pixels), labels.get(first + index));
+        let coverage = Record(&counts).list(|count| Ok(class(count.u32()? as usize, count.u32()?)))?;
         Ok(Mask { width: width as u32, height: height as u32, classes, coverage })
     }
 }

@@ -75,9 +75,9 @@ impl<'a> Metadata<'a> {
         find().map_err(damaged)
     }
 
-    /// The labels of the output at this position, one to a line. Display names in English come before the others,
+    /// The label file of the output at this position. Display names in English come before the others,
     /// which may be no more than identifiers.
-    pub fn labels(&self, output: usize) -> Result<Option<String>> {
+    pub fn labels(&self, output: usize) -> Result<Option<Vec<u8>>> {
         let find = || {
             let mut first = None;
             for file in self.list_for(field::SUBGRAPH_OUTPUTS, output, field::TENSOR_FILES)? {
@@ -93,8 +93,7 @@ impl<'a> Metadata<'a> {
         };
         let Some(name) = find().map_err(damaged)? else { return Ok(None) };
         let place = format!("the model's packed file {:?}", String::from_utf8_lossy(name));
-        let text = unpack(self.file, name).map_err(|error| error.within(place))?;
-        Ok(Some(String::from_utf8_lossy(&text).into_owned()))
+        unpack(self.file, name).map(Some).map_err(|error| error.within(place))
     }
 
     /// A list in the description of one input or output. It is empty if the metadata does not go that far.

@@ -41,7 +41,7 @@ fn damage_anywhere_gives_an_error_or_labels_that_were_packed() {
             with_metadata(&file, |metadata| (metadata.normalization(2), metadata.labels(0)))
         {
             assert!(
-                ["cat\ndog", "Katze\nHund", "/m/01\n/m/02"].contains(&labels.as_str()),
+                ["cat\ndog", "Katze\nHund", "/m/01\n/m/02"].iter().any(|packed| packed.as_bytes() == labels),
                 "{byte} at {at}: {labels:?}"
             );
         }

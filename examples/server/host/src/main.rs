@@ -22,7 +22,7 @@ struct Args {
     /// a .tflite or .pb file, or a SavedModel's folder
     #[argh(positional)]
     model: PathBuf,
-    /// a file with one label a line (default: the labels packed in the model)
+    /// a list, table, JSON file or map of labels (default: the labels packed in the model)
     #[argh(positional)]
     labels: Option<PathBuf>,
     /// the model's values for black and white, such as -1,1 (default: from its metadata)

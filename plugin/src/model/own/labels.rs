@@ -1,15 +1,15 @@
 //! Labels for a guest. An interpreted one would take longer to split a file than the model takes to run.
 
-use wasmedge_tract_engine::Metadata;
+use wasmedge_tract_engine::{Budget, Metadata};
+use wasmedge_tract_text::{self as text, Labels};
 
-use super::label_file;
-use crate::error::Result;
+use crate::error::{Error, Kind, Result};
 use crate::function::Call;
 use crate::memory::{Reply, Span};
 use crate::record::Record;
 
-pub fn parse(Call { memory, .. }: &mut Call, file: Span, reply: Reply) -> Result<()> {
-    let record = record(memory.bytes(file)?)?;
+pub fn parse(Call { memory, vm }: &mut Call, file: Span, reply: Reply) -> Result<()> {
+    let record = record(memory.bytes(file)?, &vm.budget)?;
     memory.reply(reply, record.bytes())
 }
 
@@ -20,16 +20,24 @@ pub fn of_output(Call { memory, vm }: &mut Call, session: u32, name: Span, reply
         Some(output) => Metadata::of_entry(session.model(), entry)?.labels(output)?,
         None => entry.tensor(name).map(|_| None)?,
     };
-    memory.reply(reply, record(file.unwrap_or_default().as_bytes())?.bytes())
+    memory.reply(reply, record(&file.unwrap_or_default(), &vm.budget)?.bytes())
 }
 
 /// Where each label ends, and then all of them joined, so that a guest finds one without reading the others.
-fn record(file: &[u8]) -> Result<Record> {
-    let (labels, mut record, mut end) = (label_file::read(file)?, Record::default(), 0);
-    record.list(&labels, |record, label| {
+fn record(file: &[u8], budget: &Budget) -> Result<Record> {
+    let mut held = budget.reserve(0)?;
+    let mut reserve = |bytes| held.grow(bytes).map_err(|error| text::Error::Limit(Error::from(error).message));
+    let labels = Labels::read(file, &mut reserve).map_err(|error| match error {
+        text::Error::Invalid(_) => Error::new(Kind::InvalidArgument, error),
+        text::Error::Limit(_) => Error::new(Kind::Limit, error),
+    })?;
+    // The joined text and the record, each of which doubles as it grows.
+    held.grow(4 * labels.iter().map(|label| label.len() + size_of::<u32>()).sum::<usize>())?;
+    let (mut record, mut end) = (Record::default(), 0);
+    record.list(labels.iter(), |record, label| {
         end += label.len() as u32;
         record.u32(end)
     });
-    record.text(&labels.concat());
+    record.text(&labels.iter().collect::<String>());
     Ok(record)
 }

@@ -2,7 +2,6 @@
 
 pub mod describe;
 pub mod errors;
-mod label_file;
 pub mod labels;
 pub mod load;
 pub mod outputs;

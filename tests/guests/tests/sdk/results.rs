@@ -62,6 +62,39 @@ fn detections_are_filtered_sorted_and_clamped_in_any_output_order() {
 }
 
 #[test]
+fn labels_are_lined_up_with_a_detectors_classes() {
+    let names = |model, file: &str| {
+        let found = after_seeing_the_flag(model).detections(0.5, &Labels::parse(file).unwrap())?;
+        Ok(found.iter().map(|found| format!("{} {}", found.class.index, found.class)).collect::<Vec<_>>())
+    };
+    let from_one = "item { id: 1 name: 'cat' } item { id: 2 name: 'dog' } item { id: 3 name: 'owl' }";
+    for file in ["cat\ndog\nowl", "-\ndog\nowl", "???\ncat\ndog\nowl", "__background__\ncat\ndog\nowl", from_one] {
+        for model in ["ssd.tflite", "ssd_labelled.tflite"] {
+            assert_eq!(names(model, file).unwrap(), ["1 dog", "2 owl"], "{model}: {file:?}");
+        }
+    }
+    assert_fails(names("ssd_labelled.tflite", "cat\nowl"), ErrorKind::WrongSize, "\"owl\" class 1, and those packed");
+    for file in [from_one, "none\ncat\ndog", "-\ncat\ndog"] {
+        assert_eq!(names("detector_api.pb", file).unwrap()[1], "2 dog");
+    }
+    assert_fails(names("detector_api.pb", "cat\ndog\nowl"), ErrorKind::InvalidArgument, "numbers its classes from 1");
+}
+
+#[test]
+fn labels_numbered_from_one_fit_as_many_classes() {
+    let labels = Labels::parse("1 red\n2 green\n3 blue").unwrap();
+    assert_eq!(ranking(&after_seeing_the_flag("colors.tflite").top_k(0, 1, &labels).unwrap()), ["1 green 0.62"]);
+    assert_eq!(ranking(&after_seeing_the_flag("segmenter.tflite").mask(0, &labels).unwrap().coverage)[2], "0 red 0.12");
+}
+
+#[test]
+fn a_label_displays_as_text() {
+    let labels = Labels::from_iter(["", "grün\t\x1b[2J\n", ""]);
+    let best = after_seeing_the_flag("colors.tflite").top_k(0, 1, &labels).unwrap().remove(0);
+    assert_eq!((&*best.to_string(), best.label.as_deref()), (r"grün\t\u{1b}[2J\n", labels.get(1)));
+}
+
+#[test]
 fn a_mask_has_the_best_class_of_each_pixel() {
     let mask = after_seeing_the_flag("segmenter.tflite").mask(0, &Labels::parse("red\ngreen\nblue").unwrap()).unwrap();
     assert_eq!((mask.width, mask.height, mask.classes), (8, 4, [1, 1, 1, 1, 1, 2, 2, 0].repeat(4)));
