@@ -130,12 +130,17 @@ fn segments(mut rest: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
 
 /// Passes over coded data, with its stuffed bytes and restart markers.
 fn next_marker(bytes: &[u8]) -> Option<usize> {
-    const RUN: usize = 128;
-    let is_marker = |(&first, &code): (&u8, &u8)| (first == 0xFF) & matches!(code, 0xC0..=0xCF | END_OF_IMAGE..=0xFE);
-    // A test of a whole run, with no early exit, vectorises.
-    let mut runs = bytes.chunks(RUN).zip(bytes.get(1..)?.chunks(RUN));
-    let start = RUN * runs.position(|(a, b)| a.iter().zip(b).map(is_marker).fold(false, |any, is| any | is))?;
-    Some(start + bytes[start..].iter().zip(&bytes[start + 1..]).position(is_marker)?)
+    const RUN: usize = 256;
+    let code = |(&first, &second): (&u8, &u8)| second & u8::from(first == 0xFF).wrapping_neg();
+    let mut runs = bytes.chunks(RUN).zip(bytes.get(1..)?.chunks(RUN)).enumerate();
+    runs.find_map(|(index, (firsts, seconds))| {
+        let codes = || firsts.iter().zip(seconds).map(code);
+        // With no branch or early exit, this test vectorises.
+        if codes().fold(0, |any, code| any | code) == 0 {
+            return None;
+        }
+        Some(index * RUN + codes().position(|code| matches!(code, 0xC0..=0xCF | END_OF_IMAGE..=0xFE))?)
+    })
 }
 
 pub(super) fn memory(header: Header, reduction: u32) -> u64 {
