@@ -1,0 +1,127 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use clap::{Arg, Command, arg, value_parser};
+
+const ENVIRONMENT: &str = "\
+WASMEDGE_SUITE=trixie or sid picks that Debian suite's WasmEdge in place of the installed one.
+Tools and downloads are cached in $XDG_CACHE_HOME/wasmedge-tract (by default ~/.cache/wasmedge-tract).";
+
+pub fn command() -> Command {
+    let own = |name, about| Command::new(name).about(about);
+    let file = |arg: Arg| arg.value_parser(value_parser!(PathBuf)).allow_hyphen_values(true);
+    let folder = |arg: Arg| arg.value_parser(OsStringValueParser::new().try_map(not_an_option));
+    let plugins = || folder(arg!([FOLDER] "A folder of plugins [default: the installed WasmEdge's]"));
+    Command::new("xtask").bin_name("cargo xtask").after_help(ENVIRONMENT).subcommands([
+        own("demo", "Find the faces in a photo, in a guest under WasmEdge")
+            .arg(file(arg!([PHOTO] "A photo of your own"))),
+        own("test", "Run every test, or those whose names contain a filter")
+            .arg(arg!([FILTER] "Part of the tests' names").allow_hyphen_values(true)),
+        own("lint", "Check formatting, and run clippy, rustdoc, ruff and mypy"),
+        own("build", "Build the plugin into dist/plugin and the example guests into dist/examples")
+            .arg(arg!([PART] "Only this part").value_parser(["plugin", "examples"])),
+        own("install", "Install the plugin where WasmEdge looks; --replace sets upstream's plugins aside")
+            .args([plugins(), arg!(--replace "Set aside the plugins that serve the same modules")]),
+        own("uninstall", "Remove it, and bring those back").arg(plugins()),
+        own("doctor", "Explain why the installed WasmEdge, or a program that embeds one, does not load it")
+            .arg(file(arg!([PROGRAM] "A program that embeds WasmEdge"))),
+        own("dist", "Pack the plugin into an archive with a checksum, in dist/"),
+        own("new", "Start a guest project, in which `cargo run` and `cargo test` use WasmEdge")
+            .arg(folder(arg!(<FOLDER> "Where to create it"))),
+        wrapper(
+            "serve",
+            "Run the example host, which classifies photos over HTTP",
+            arg!([ARGS] "A model, and the host's options"),
+        ),
+        wrapper("wasmedge", "Run the WasmEdge CLI with the plugin loaded", arg!([ARGS] "For wasmedge")),
+        wrapper(
+            "guest",
+            "Run cargo on the guests' workspace, for wasm32-wasip1",
+            arg!(<SUBCOMMAND> "A subcommand of cargo, and its arguments"),
+        ),
+        own("aarch64", "Test (under QEMU) or lint the kernels as built for aarch64")
+            .arg(arg!([CHECK]).value_parser(["test", "clippy"]).default_value("test")),
+        wrapper(
+            "bench",
+            "Race the plugin against LiteRT: warm, cold and in memory (--help has the options)",
+            arg!([ARGS] "Models and options"),
+        ),
+        wrapper(
+            "diverge",
+            "Find the first layer of a .tflite model at which the engine and LiteRT disagree",
+            arg!([ARGS] "A model, and its inputs as .npy files"),
+        ),
+        wrapper(
+            "fuzz",
+            "Fuzz tflite, graphdef, checkpoint, image or calls, seeded from the fixtures",
+            arg!(<TARGET> "The target, and then arguments for libFuzzer"),
+        ),
+        wrapper(
+            "python",
+            "Run Python in a cached environment that holds the packages of a requirements file",
+            arg!(<REQUIREMENTS> "The file, and then arguments for Python"),
+        ),
+    ])
+}
+
+/// A command whose words belong to another program. So does `--help`, unless a word of ours must come first.
+fn wrapper(name: &'static str, about: &'static str, words: Arg) -> Command {
+    let words = words.num_args(1..).trailing_var_arg(true).allow_hyphen_values(true);
+    let command = Command::new(name).about(about).disable_help_flag(!words.is_required_set());
+    command.arg(words.value_parser(value_parser!(OsString)))
+}
+
+/// A mistyped option must not become the name of a new folder.
+fn not_an_option(word: OsString) -> Result<PathBuf, &'static str> {
+    if word.is_empty() || word.as_encoded_bytes().starts_with(b"-") {
+        Err("it is no option or path")
+    } else {
+        Ok(word.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::error::ErrorKind;
+
+    use super::*;
+
+    fn parse(line: &str) -> Result<(), ErrorKind> {
+        let words = ["xtask"].into_iter().chain(line.split_whitespace());
+        command().try_get_matches_from(words).map(drop).map_err(|error| error.kind())
+    }
+
+    #[test]
+    fn options_for_other_programs_are_let_through() {
+        command().debug_assert();
+        for line in [
+            "test --no-fail-fast",
+            "install --replace here",
+            "install here --replace",
+            "serve model.tflite --port 80",
+            "wasmedge --help",
+            "wasmedge --dir .:. guest.wasm -h",
+            "guest test --help",
+            "guest clippy -- -D warnings",
+            "bench -h",
+            "diverge",
+            "fuzz image -runs=1",
+            "python pins.txt -m ruff --help",
+        ] {
+            assert_eq!(parse(line), Ok(()), "{line}");
+        }
+    }
+
+    #[test]
+    fn help_and_mistakes_run_nothing() {
+        for line in ["help", "-h", "demo --help", "test -h", "doctor --help", "new -h", "guest --help", "help bench"] {
+            assert_eq!(parse(line), Err(ErrorKind::DisplayHelp), "{line}");
+        }
+        for line in ["instal", "install --replce", "install -", "new", "build all", "lint now", "guest", "test a b"] {
+            assert!(parse(line).is_err_and(|kind| kind != ErrorKind::DisplayHelp), "{line}");
+        }
+    }
+}
