@@ -35,7 +35,7 @@ impl Embedder {
         Some(Self::Sdk)
     }
 
-    fn c(host: Host) -> Option<Self> {
+    pub fn c(host: Host) -> Option<Self> {
         let Some(debian) = &host.wasmedge.debian else {
             eprintln!("SKIPPED: the host on the C API is tested with Debian's WasmEdge only");
             return None;

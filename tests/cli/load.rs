@@ -5,6 +5,7 @@
 use std::{env, fs};
 
 use crate::embedder::{Embedder, SLACK};
+use crate::host::hosts;
 use crate::user::User;
 
 /// The sizes are a tenth of those given, unless `LOAD_IN_FULL` is set.
@@ -14,12 +15,16 @@ fn scaled(size: u32) -> u32 {
 
 #[test]
 fn memory_grows_in_proportion() {
-    let Some(embedder) = Embedder::sdk() else { return };
+    let Some(embedder) = hosts().last().and_then(Embedder::c) else { return };
     let user = User::new();
     let measure = |work, size| embedder.run([1, 1], &format!("/:{}", user.home.display()), "growth", work, size);
-    for (work, least, usual) in [("batch", 1, 1_000_000), ("image", 2000, 12_000_000), ("graph", 2, 20_000)] {
+    // The last number is the most bytes for each row, pixel or node, beyond what the guest itself holds. A row of the
+    // batch is 12 bytes in and 12 out. One row of the model's 8x8 input draws on five eighths of a PNG's rows.
+    for (work, smallest, usual, max_bytes) in
+        [("batch", 1, 1_000_000, 40), ("image", 2000, 12_000_000, 2), ("graph", 2, 20_000, 5000)]
+    {
         let usual = scaled(usual);
-        let [(_, base), (time, peak), (tenfold_time, tenfold_peak)] = [least, usual, 10 * usual].map(|size| {
+        let [(_, base), (time, peak), (tenfold_time, tenfold_peak)] = [smallest, usual, 10 * usual].map(|size| {
             match work {
                 "image" => drop(measure("write-image", size)),
                 "graph" => fs::write(user.home.join(format!("chain-{size}.pb")), chain(size)).unwrap(),
@@ -29,6 +34,18 @@ fn memory_grows_in_proportion() {
         });
         let (grown, tenfold_grown) = (peak.saturating_sub(base), tenfold_peak.saturating_sub(base));
         println!("{work} of {usual}: {time} ms, {grown} KiB; ten times that: {tenfold_time} ms, {tenfold_grown} KiB");
+        let file_bytes = |name: String| fs::metadata(user.home.join(name)).unwrap().len();
+        for (size, grown) in [(u64::from(usual), grown), (10 * u64::from(usual), tenfold_grown)] {
+            let guests_own = match work {
+                "image" => file_bytes(format!("photo-{size}.png")),
+                "graph" => file_bytes(format!("chain-{size}.pb")),
+                _ => 24 * size,
+            };
+            // The lower bound shows that the peak was measured at all.
+            let expected =
+                (guests_own / 2 / 1024).saturating_sub(SLACK)..=(guests_own + max_bytes * size) / 1024 + SLACK;
+            assert!(expected.contains(&grown), "the {work} of {size} took {grown} KiB, not {expected:?}");
+        }
         // Buffers that double can be up to twice their contents.
         assert!(tenfold_grown <= 20 * grown + SLACK, "memory grew out of proportion to the {work}");
     }
