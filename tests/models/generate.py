@@ -129,6 +129,17 @@ def mtcnn_interface() -> tuple[Tensors, Tensors]:
     return [], []
 
 
+def picture_files() -> tuple[Tensors, Tensors]:
+    """The shapes of pictures that come as strings: one alone, and a batch."""
+
+    def measure(file: Any) -> Any:
+        return tf.shape(tf.io.decode_jpeg(file))
+
+    tf.identity(measure(v1.placeholder(tf.string, [], "file")), "size")
+    tf.identity(tf.map_fn(measure, v1.placeholder(tf.string, [None], "files"), fn_output_signature=tf.int32), "sizes")
+    return [], []
+
+
 def unsupported() -> tuple[Tensors, Tensors]:
     """Converts to a custom operator, which no host has."""
     x = v1.placeholder(tf.float32, [2, 2], "x")
@@ -278,6 +289,7 @@ def main() -> None:
         "detector_api.pb": frozen(detector([], "image_tensor")),
         "detector_tf1.tflite": lite(detector([boxes, classes, scores, count])),
         "detector_tf2.tflite": lite(detector([scores, boxes, count, classes])),
+        "files.pb": frozen(picture_files),
         "flag.png": flag(),
         "flat.pb": frozen(flat),
         "graph.pb": frozen(graph),

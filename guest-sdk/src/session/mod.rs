@@ -171,6 +171,22 @@ impl Session {
         self.handle()?.feed(self.input_name(&input)?, values, Some(shape))
     }
 
+    /// Copies strings to a string input of a TensorFlow model, such as the picture files that a served model takes.
+    /// Their number decides the size of the first axis, if the input has any.
+    pub fn set_input_strings(&mut self, input: impl TensorKey, strings: &[impl AsRef<[u8]>]) -> Result<()> {
+        let width = strings.iter().map(|string| string.as_ref().len()).max().unwrap_or(0);
+        let mut rows = Vec::with_capacity(strings.len() * width);
+        for (row, string) in strings.iter().enumerate() {
+            rows.extend_from_slice(string.as_ref());
+            rows.resize((row + 1) * width, 0);
+        }
+        // The host describes the input as bytes, with one more axis.
+        let declared = self.tensor_info(self.input_name(&input)?)?.shape.map(|shape| shape.len().saturating_sub(1));
+        let rank = declared.unwrap_or(0).max(usize::from(strings.len() != 1));
+        let shape: Vec<_> = (0..rank).map(|axis| if axis == 0 { strings.len() } else { 1 }).chain([width]).collect();
+        self.set_input_with_shape(input, &rows, &shape)
+    }
+
     /// Asks the next runs for a tensor. A TensorFlow graph then computes only the tensors that were asked for; with no
     /// request it computes all of [`outputs`](Self::outputs), as a TensorFlow Lite model always does.
     pub fn request_output(&mut self, output: impl TensorKey) -> Result<()> {

@@ -41,6 +41,7 @@ pub use import::operators;
 pub use info::{Backend, OperatorInfo, Quantization, Signature, TensorInfo};
 pub use metadata::Metadata;
 pub use model::Model;
+pub use ops::{DecodedImage, ImageDecoder, set_image_decoder};
 pub use session::{Session, SessionOptions, Statistics};
 pub use stream::{AudioFeatures, MOST_UNREAD_RESULTS, Stream, StreamMode, StreamOptions, StreamResult};
 pub use tensor::{DType, Element, Tensor};

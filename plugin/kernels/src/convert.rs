@@ -5,6 +5,7 @@ use crate::error::check_length;
 use crate::isa::{Isa, copy_short, inlined, vectorized};
 use crate::{Byte, Clamp, Context, Quantization, Result};
 use bytemuck::cast_slice_mut;
+use half::slice::{HalfBitsSliceExt, HalfFloatSliceExt};
 
 /// Calls `run` on matching chunks of an input and an output of one length.
 fn map<A: Sync, B: Send>(
@@ -41,26 +42,14 @@ pub fn dequantize<T: Byte>(context: &mut Context, input: &[T], from: Quantizatio
     })
 }
 
-/// Widens half-precision floats, given as their bits.
-pub fn f16_to_f32(context: &mut Context, input: &[u16], output: &mut [f32]) -> Result {
-    let cpu = context.cpu();
-    map(
-        context,
-        input,
-        output,
-        |input, output| vectorized!(cpu, _isa => output.iter_mut().zip(input).for_each(|(to, &half)| *to = widen_half(half))),
-    )
-}
-
-#[inline(always)]
-pub(crate) fn widen_half(half: u16) -> f32 {
-    let (sign, magnitude) = (u32::from(half & 0x8000) << 16, u32::from(half & 0x7FFF));
-    let bits = match magnitude {
-        ..0x0400 => (magnitude as i32 as f32 / 16_777_216.0).to_bits(),
-        0x0400..0x7C00 => (magnitude << 13) + ((127 - 15) << 23),
-        _ => magnitude << 13 | 0x7F80_0000,
-    };
-    f32::from_bits(sign | bits)
+/// Widens half-precision floats, given as bytes with any alignment.
+pub(crate) fn widen_halves(bytes: &[u8], floats: &mut [f32]) {
+    let mut block = [0u16; 64];
+    for (bytes, floats) in bytes.chunks(size_of_val(&block)).zip(floats.chunks_mut(block.len())) {
+        let bits = &mut block[..floats.len()];
+        cast_slice_mut(bits).copy_from_slice(&bytes[..2 * floats.len()]);
+        bits.reinterpret_cast::<half::f16>().convert_to_f32_slice(floats);
+    }
 }
 
 /// Replaces each byte by its entry in `table`. Signed bytes go in and come out as their bit patterns.

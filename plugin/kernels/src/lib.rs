@@ -17,7 +17,6 @@ mod deadline;
 mod element;
 mod error;
 mod formula;
-mod fourier;
 mod geometry;
 mod heap;
 mod isa;
@@ -38,12 +37,11 @@ pub use conv::{
     Activation, Attention, Block, DynamicConv, Encoding, Epilogue, Filter, FloatConv, Heads, Link, MatMul, Order,
     QuantizedConv, QuantizedWeights, RunRows, Weights, matmul,
 };
-pub use convert::{dequantize, f16_to_f32, lookup, quantize};
+pub use convert::{dequantize, lookup, quantize};
 pub use deadline::Canceller;
 pub use element::{Byte, Clamp, Element, Quantization};
 pub use error::{Error, Result};
 pub use formula::{Extent, Formula, MAX_ROW_LEN, MAX_STEPS, Operand, Step};
-pub use fourier::{MAX_FOURIER_LEN, fourier};
 pub use geometry::Geometry;
 pub use heap::Heap;
 pub use isa::Cpu;

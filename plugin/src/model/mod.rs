@@ -3,6 +3,7 @@
 //! Each has upstream's two generations of functions for its own format, and our `tract_` functions, which serve any.
 //! All are thin adapters over one [`GuestSession`].
 
+mod decoder;
 pub mod own;
 mod session;
 pub mod shape;
@@ -13,7 +14,7 @@ pub mod wasi_nn;
 
 use std::sync::LazyLock;
 
-use wasmedge_tract_engine::Engine;
+use wasmedge_tract_engine::{Engine, set_image_decoder};
 
 pub use own::Upload;
 pub use session::GuestSession;
@@ -22,6 +23,9 @@ use crate::settings::settings;
 
 /// Started by the first model, so that a host whose guests run none gets no threads.
 fn engine() -> &'static Engine {
-    static ENGINE: LazyLock<Engine> = LazyLock::new(|| Engine::new(settings().engine));
+    static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
+        set_image_decoder(decoder::decode);
+        Engine::new(settings().engine)
+    });
     &ENGINE
 }

@@ -41,7 +41,7 @@ pub(crate) struct Cepstrum {
 
 impl Op for Cepstrum {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
-        const LEAST_ENERGY: f64 = 1e-12;
+        const MIN_ENERGY: f64 = 1e-12;
         let ([x, rate], &Self { bands, coefficients, .. }) = (inputs.first()?, self);
         let ([channels, frames, bins], [low, high], rate) =
             (x.dims()?, self.frequencies.map(f64::from), rate.number()?);
@@ -70,7 +70,7 @@ impl Op for Cepstrum {
                 energies[below] += magnitude * (below as f64 + 1.0 - position);
                 energies[below + 1] += magnitude * (position - below as f64);
             }
-            energies.iter_mut().for_each(|energy| *energy = energy.max(LEAST_ENERGY).ln());
+            energies.iter_mut().for_each(|energy| *energy = energy.max(MIN_ENERGY).ln());
             for (order, coefficient) in cepstrum.iter_mut().enumerate() {
                 cx.check_deadline()?;
                 let term = |(band, energy): (usize, &f64)| {

@@ -53,6 +53,10 @@ pub(crate) enum Binary {
 
 use Binary::*;
 
+/// A function of two integers and their width in bits. It gives `None` where the result is not defined, and the
+/// caller keeps the low bits, so that it wraps on overflow as in both runtimes.
+type IntegerFunction = fn(i128, i128, i128) -> Option<i128>;
+
 impl Binary {
     /// Our kernel for `float32`.
     pub(crate) fn kernel(self) -> Option<kernels::Binary> {
@@ -129,9 +133,7 @@ impl Binary {
         })
     }
 
-    /// A function of two integers and their width in bits. It gives `None` where the result is not defined, and the
-    /// caller keeps the low bits, so that it wraps on overflow as in both runtimes.
-    fn of_integers(self) -> Option<fn(i128, i128, i128) -> Option<i128>> {
+    fn of_integers(self) -> Option<IntegerFunction> {
         fn is_rounded_up(a: i128, b: i128) -> bool {
             a % b != 0 && (a < 0) != (b < 0)
         }

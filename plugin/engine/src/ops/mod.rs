@@ -7,6 +7,7 @@ mod audio;
 mod axes;
 mod binary;
 mod cast;
+mod colour;
 mod combine;
 mod concat;
 mod control;
@@ -26,6 +27,8 @@ mod permute;
 mod pool;
 mod pool_exact;
 mod quantize;
+mod random;
+mod range_quantize;
 mod recurrent;
 mod reduce;
 mod resample;
@@ -36,6 +39,7 @@ mod shape;
 mod slice;
 mod spectral;
 mod spread;
+mod strings;
 mod suppression;
 pub(crate) mod tract;
 mod unary;
@@ -44,11 +48,13 @@ mod variable;
 mod volumetric;
 mod window;
 
+pub use self::strings::{DecodedImage, ImageDecoder, set_image_decoder};
 pub(crate) use self::{
-    attention::*, audio::*, axes::*, binary::*, cast::*, combine::*, concat::*, control::*, conv::*, detection::*,
-    diagonal::*, formula::*, gather::*, generate::*, list::*, matmul::*, normalize::*, op::*, pad::*, permute::*,
-    pool::*, quantize::*, recurrent::*, reduce::*, resample::*, resize::*, scatter::*, search::*, shape::*, slice::*,
-    spectral::*, spread::*, suppression::*, unary::*, unpool::*, variable::*, volumetric::*, window::*,
+    attention::*, audio::*, axes::*, binary::*, cast::*, colour::*, combine::*, concat::*, control::*, conv::*,
+    detection::*, diagonal::*, formula::*, gather::*, generate::*, list::*, matmul::*, normalize::*, op::*, pad::*,
+    permute::*, pool::*, quantize::*, random::*, range_quantize::*, recurrent::*, reduce::*, resample::*, resize::*,
+    scatter::*, search::*, shape::*, slice::*, spectral::*, spread::*, strings::*, suppression::*, unary::*, unpool::*,
+    variable::*, volumetric::*, window::*,
 };
 pub(crate) use wasmedge_tract_kernels::{Order, Quantization as Affine};
 

@@ -1,12 +1,15 @@
 //! Fourier transforms, and the complex tensors that they make.
 
-use tract_core::ops::fft::Fft;
+use std::sync::{Arc, OnceLock};
+
+use rustfft::num_complex::Complex32;
+use rustfft::{Fft, FftDirection, FftPlanner};
 
 use super::binary::{Binary, binary, unsupported};
 use super::cast::{as_pairs, cast, complex, complex_part};
 use super::pad::pad;
+use super::permute::transpose;
 use super::prelude::*;
-use super::tract;
 use super::unary::Unary;
 
 /// `(real, imaginary)`
@@ -41,7 +44,7 @@ impl ComplexPart {
             Self::Magnitude => |z| f64::from(z[0]).mul_add(z[0].into(), f64::from(z[1]).powi(2)).sqrt() as f32,
             Self::Angle => |z| z[1].atan2(z[0]),
         };
-        cx.arena.collect(x.shape(), pairs.as_slice()?.as_chunks().0.iter().map(part))
+        generate(cx, x.shape(), pairs.as_slice()?.as_chunks().0.iter().map(part))
     }
 }
 
@@ -118,23 +121,38 @@ impl Fourier {
 
     fn transform(&self, cx: &mut Context, x: &Tensor, axis: usize) -> Result<Tensor> {
         const PLAN_BYTES_PER_POINT: usize = 128;
-        let len = x.shape()[axis];
-        let _plan = cx.arena.reserve(len * PLAN_BYTES_PER_POINT)?;
-        if len == 1 {
-            return as_pairs(cx, x).map(|_| x.clone());
+        const BYTES_PER_POINT_AND_THREAD: usize = 48;
+        x.expect_type(DType::Complex64)?;
+        let [outer, len, inner] = x.around(axis);
+        if len == 1 || x.is_empty() {
+            return Ok(x.clone());
         }
-        // Spectrograms take this path, on which tract's is many times slower.
-        if x.around(axis)[2] == 1 && len.is_power_of_two() && len <= kernels::MAX_FOURIER_LEN {
-            let (pairs, mut y) = (as_pairs(cx, x)?, cx.arena.alloc(DType::Complex64, x.shape())?);
-            let (from, to) = (bytemuck::cast_slice(pairs.bytes()), bytemuck::cast_slice_mut(y.bytes_mut()?));
-            kernels::fourier(&mut cx.kernels, len, self.inverse, from, to)?;
-            return Ok(y);
-        }
-        let mut pairs = tract::run(cx, &Fft { axis, inverse: self.inverse }, &[&as_pairs(cx, x)?])?;
-        if self.inverse {
-            pairs.as_mut_slice::<f32>()?.iter_mut().for_each(|value| *value /= len as f32);
-        }
-        pairs.reinterpret(&cx.arena, 0, DType::Complex64, x.shape())
+        let _working =
+            cx.arena.reserve(len * (PLAN_BYTES_PER_POINT + BYTES_PER_POINT_AND_THREAD * cx.kernels.threads()))?;
+        let rows = transpose(cx, &x.clone().reshape(&[outer, len, inner])?, &[0, 2, 1])?;
+        let (fft, mut rows) = (plan(len, self.inverse), cx.arena.unshare(rows)?);
+        let scale = if self.inverse { (len as f32).recip() } else { 1.0 };
+        let points: &mut [[f32; 2]] = bytemuck::cast_slice_mut(rows.bytes_mut()?);
+        cx.kernels.for_chunks(points, len, len * (len.ilog2() as usize + 4), |_, rows| {
+            let mut points = vec![Complex32::ZERO; len + fft.get_inplace_scratch_len()];
+            let (points, scratch) = points.split_at_mut(len);
+            for row in rows.chunks_exact_mut(len) {
+                points.iter_mut().zip(&*row).for_each(|(point, &[re, im])| *point = Complex32::new(re, im));
+                fft.process_with_scratch(points, scratch);
+                row.iter_mut().zip(&*points).for_each(|(pair, point)| *pair = [point.re * scale, point.im * scale]);
+            }
+        })?;
+        transpose(cx, &rows, &[0, 2, 1])?.reshape(x.shape())
+    }
+}
+
+/// Planning takes longer than a frame's transform, so the process keeps the plans for small powers of two.
+fn plan(len: usize, inverse: bool) -> Arc<dyn Fft<f32>> {
+    static KEPT: [[OnceLock<Arc<dyn Fft<f32>>>; 2]; 15] = [const { [const { OnceLock::new() }; 2] }; _];
+    let fresh = || FftPlanner::new().plan_fft(len, if inverse { FftDirection::Inverse } else { FftDirection::Forward });
+    match KEPT.get(len.ilog2() as usize).filter(|_| len.is_power_of_two()) {
+        Some(kept) => kept[usize::from(inverse)].get_or_init(fresh).clone(),
+        None => fresh(),
     }
 }
 

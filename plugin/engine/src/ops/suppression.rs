@@ -153,7 +153,7 @@ pub(super) fn suppress_by_class(
     corners: &dyn Fn(usize, usize) -> Corners,
     score: &dyn Fn(usize, usize) -> f32,
 ) -> Result<Vec<Detection>> {
-    let _working = cx.arena.reserve(3 * (most.min(count * classes) + count) * size_of::<Detection>())?;
+    let _working = cx.arena.reserve(6 * (most.min(count * classes) + count) * size_of::<Detection>())?;
     let mut found = Vec::<Detection>::new();
     for class in 0..classes {
         cx.check_deadline()?;
@@ -164,6 +164,10 @@ pub(super) fn suppress_by_class(
             class,
             score: kept.score,
         }));
+        // Thinning out after every class would take quadratic time.
+        if found.len() / 2 <= most && class + 1 < classes {
+            continue;
+        }
         let mut best = (0..found.len()).collect();
         keep_top(cx, &mut best, most, |at| float_key(found[at].score))?;
         found = best.into_iter().map(|at| found[at]).collect();

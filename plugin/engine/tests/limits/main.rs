@@ -2,6 +2,7 @@
 
 mod graphs;
 mod heap;
+mod large;
 mod lite;
 mod memory;
 

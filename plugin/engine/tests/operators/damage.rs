@@ -12,7 +12,7 @@ use crate::replay;
 
 const MEMORY: usize = 16 << 20;
 /// For the whole process, with its code, the fixtures and the other tests.
-const MOST_RESIDENT: usize = 256 << 20;
+const MAX_RESIDENT: usize = 256 << 20;
 const RUN_TIME: Duration = Duration::from_millis(20);
 /// Far above the limit on a run, so that a busy machine does not pass for a hang.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -107,6 +107,6 @@ fn damaged_models_and_inputs_fail_cleanly() -> Result<()> {
     }
     ensure!(faults == 0, "{faults} cases can be made to fail badly");
     let peak = peak_resident_bytes()?;
-    ensure!(peak < MOST_RESIDENT, "the process grew to {peak} bytes, so some memory escapes the budget");
+    ensure!(peak < MAX_RESIDENT, "the process grew to {peak} bytes, so some memory escapes the budget");
     Ok(())
 }

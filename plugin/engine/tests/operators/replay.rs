@@ -34,6 +34,7 @@ pub fn files(archive: &Archive, case: &Case) -> Files {
 }
 
 pub fn open(engine: &Engine, case: &Case, files: &Files, budget: &Budget) -> engine::Result<Session> {
+    engine::set_image_decoder(crate::images::decode);
     let model = match case.format {
         Format::Tflite => engine.load(&files["model"], engine::Format::TensorFlowLite, budget),
         Format::GraphDef => engine.load(&files["model"], engine::Format::GraphDef, budget),

@@ -1,6 +1,6 @@
 //! Weights as a model's file holds them.
 
-use crate::convert::widen_half;
+use crate::convert::widen_halves;
 use crate::error::require;
 use crate::{Result, buffer::Buffer};
 use bytemuck::Pod;
@@ -59,7 +59,7 @@ impl Weights {
         let (bytes, floats) = (self.bytes(), floats.take(self.bytes().len() / self.encoding.size())?);
         match self.encoding {
             Encoding::F32 => fill(floats, bytes, f32::from_ne_bytes),
-            Encoding::F16 => fill(floats, bytes, |bytes| widen_half(u16::from_ne_bytes(bytes))),
+            Encoding::F16 => widen_halves(bytes, floats),
             Encoding::U8 => fill(floats, bytes, |[byte]| (i32::from(byte) - zero_point) as f32),
             Encoding::I8 => fill(floats, bytes, |[byte]| (i32::from(byte as i8) - zero_point) as f32),
         }

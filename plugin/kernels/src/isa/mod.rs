@@ -233,7 +233,9 @@ pub trait Isa: Copy + Send + Sync {
     /// Eight half-precision floats.
     #[inline(always)]
     fn widen_halves(self, bytes: [u8; 2 * LANES]) -> Self::Vector {
-        bytemuck::cast(bytemuck::cast::<_, [u16; LANES]>(bytes).map(crate::convert::widen_half))
+        let mut floats = [0.0; LANES];
+        crate::convert::widen_halves(&bytes, &mut floats);
+        bytemuck::cast(floats)
     }
 
     /// Replaces each byte by its entry in `table`.

@@ -41,22 +41,6 @@ fn unary_functions_are_accurate_over_all_floats() {
     }
 }
 
-#[test]
-fn every_half_float_widens_exactly() {
-    let input: Vec<u16> = (0..=u16::MAX).collect();
-    let value = |&half: &u16| {
-        let fraction = f64::from(half & 1023) / 1024.0;
-        let magnitude = match i32::from(half >> 10 & 31) {
-            0 => fraction * 2f64.powi(-14),
-            31 if fraction == 0.0 => f64::INFINITY,
-            31 => f64::NAN,
-            exponent => (1.0 + fraction) * 2f64.powi(exponent - 15),
-        };
-        if half >> 15 == 1 { -magnitude } else { magnitude }
-    };
-    check(&input.iter().map(value).collect::<Vec<_>>(), |_| 0.0, |context, output| f16_to_f32(context, &input, output));
-}
-
 fn operations() -> impl Strategy<Value = Binary> {
     use Binary::*;
     prop::sample::select(&[Add, Sub, Mul, Div, Min, Max, SquaredDifference, Prelu][..])

@@ -152,24 +152,6 @@ proptest! {
     }
 
     #[test]
-    fn fourier_matches_the_definition(rows in 0..20usize, bits in 0..7u32, inverse: bool, mut data in data()) {
-        let len = 1usize << bits;
-        let (input, sign) = (data.floats(rows * len * 2), if inverse { 1.0 } else { -1.0 });
-        let value = |index: usize| {
-            let term = |(at, pair): (usize, &[f32])| {
-                let (sin, cos) = (sign * std::f64::consts::TAU * (at * (index / 2 % len)) as f64 / len as f64).sin_cos();
-                let (real, imaginary) = (f64::from(pair[0]), f64::from(pair[1]));
-                [real * cos - imaginary * sin, real * sin + imaginary * cos][index % 2]
-            };
-            let sum: f64 = input[index / 2 / len * len * 2..].chunks(2).take(len).enumerate().map(term).sum();
-            if inverse { sum / len as f64 } else { sum }
-        };
-        check(&(0..input.len()).map(value).collect::<Vec<_>>(), |_| 1e-5, |context, output: &mut [f32]| {
-            fourier(context, len, inverse, input.as_chunks().0, output.as_chunks_mut().0)
-        });
-    }
-
-    #[test]
     fn argmax_finds_the_first_largest(rows in 0..30usize, len in 1..60usize, mut data in data()) {
         argmaxes(len, &data.floats(rows * len));
         argmaxes(len, &data.bytes::<u8>(rows * len));

@@ -4,7 +4,7 @@ mod saved_model;
 pub mod v02;
 pub mod v03;
 
-use wasmedge_tract_engine::{Budget, Format, Reservation, Session};
+use wasmedge_tract_engine::{Budget, DType, Format, Reservation, Session};
 
 use super::shape::{Shape, dtype};
 use super::{GuestSession, engine};
@@ -14,6 +14,8 @@ use crate::vm::Vm;
 
 /// A 0.2 tensor handle has 16 bits for the fetch.
 const MAX_FETCHES: usize = u16::MAX as usize;
+/// TensorFlow's number for the type.
+const STRING: u32 = 7;
 /// How many tensors a message lists.
 const MAX_LISTED: u32 = 64;
 
@@ -118,6 +120,10 @@ impl Adapter<'_> {
     fn feed(&mut self, memory: &Memory, name: &str, feed: Feed) -> Result<()> {
         let (sizes, data) = (memory.records(feed.shape)?, memory.bytes(feed.data)?);
         let shape = Shape::new(sizes.map(|[low, high]| i64::from(high) << 32 | i64::from(low)))?;
+        if feed.dtype == STRING && shape.iter().all(|&size| size == 1) {
+            // The data is the one string, which the engine takes as bytes along one more axis.
+            return Ok(self.session.feed(name, DType::U8, &[&shape, &[data.len()][..]].concat(), data)?);
+        }
         Ok(self.session.feed(name, dtype(feed.dtype)?, &shape, data)?)
     }
 

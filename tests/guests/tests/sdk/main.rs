@@ -7,6 +7,7 @@ mod loading;
 mod results;
 mod signatures;
 mod streaming;
+mod strings;
 mod tensors;
 
 use std::fmt::Debug;

@@ -12,7 +12,12 @@ pub(super) const VARIANT: i32 = 21;
 pub(super) fn dtype(code: i32) -> Result<DType> {
     let name = match code {
         STRING => "string",
-        11..=13 | 15 | 16 => "quantised",
+        // The quantised types are plain integers, whose ranges travel beside them.
+        11 => return Ok(DType::I8),
+        12 => return Ok(DType::U8),
+        13 => return Ok(DType::I32),
+        15 => return Ok(DType::I16),
+        16 => return Ok(DType::U16),
         14 => "bfloat16",
         18 => "complex128",
         RESOURCE => "resource",
@@ -20,6 +25,11 @@ pub(super) fn dtype(code: i32) -> Result<DType> {
         _ => "unknown",
     };
     DType::from_tensorflow(code).ok_or_else(|| error!(Unsupported, "{name} tensors (type {code})"))
+}
+
+/// The same, where a string may stand too. It is stored as bytes.
+pub(super) fn stored_dtype(code: i32) -> Result<DType> {
+    if code == STRING { Ok(DType::U8) } else { dtype(code) }
 }
 
 /// -1 stands for a length that is not known, and `None` for a rank that is not.

@@ -10,7 +10,7 @@ use crate::import::TensorId;
 use crate::tensor::{Arena, Tensor};
 
 /// An operator's name is looked up for each reader of its outputs. It may be a function's, which has a few hundred bytes.
-const LONGEST_OPERATOR: usize = 1024;
+const MAX_OPERATOR_LEN: usize = 1024;
 /// For an entry in the tables that are kept, or made while loading, of a body's nodes and results.
 const BYTES_PER_NAME: usize = 384;
 
@@ -24,6 +24,8 @@ const LATER_OUTPUTS: &[(&str, &[&str])] = &[
     ("Merge", &["value_index"]),
     ("NonMaxSuppressionV4", &["valid_outputs"]),
     ("NonMaxSuppressionV5", &["selected_scores", "valid_outputs"]),
+    ("QuantizeV2", &["output_min", "output_max"]),
+    ("StatelessRandomGetKeyCounter", &["counter", "alg"]),
     ("Switch", &["output_true"]),
     ("TensorArrayConcatV3", &["lengths"]),
     ("TensorArrayV3", &["flow"]),
@@ -38,6 +40,8 @@ pub(super) struct Body {
     pub nodes: Vec<NodeDef>,
     /// The values of the constants that are stored as raw bytes, which all plans share.
     pub contents: HashMap<usize, Tensor>,
+    /// For each node that draws random numbers, the handle of its state.
+    pub generators: HashMap<usize, usize>,
     positions: HashMap<String, usize>,
     pub arguments: usize,
     /// The names of the tensors that a function returns.
@@ -53,14 +57,22 @@ impl Body {
         for (position, node) in nodes.iter_mut().enumerate() {
             ensure!(positions.insert(node.name.clone(), position).is_none(), "two nodes are named {:?}", node.name);
             let len = node.op.len();
-            ensure!(len <= LONGEST_OPERATOR, "the operator of node {:?} has a name of {len} bytes", node.name);
+            ensure!(len <= MAX_OPERATOR_LEN, "the operator of node {:?} has a name of {len} bytes", node.name);
             if let Some(tensor) = constants::take_content(node, arena)? {
                 // Its bytes have moved from the decoded message to a tensor, which has a reservation of its own.
                 memory.shrink(tensor.bytes().len());
                 contents.insert(position, tensor);
             }
         }
-        Ok(Self { nodes, contents, positions, arguments: 0, results: Vec::new(), result_positions: HashMap::new() })
+        Ok(Self {
+            nodes,
+            contents,
+            generators: HashMap::new(),
+            positions,
+            arguments: 0,
+            results: Vec::new(),
+            result_positions: HashMap::new(),
+        })
     }
 
     /// With its name.

@@ -79,7 +79,7 @@ impl<'a> Checkpoint<'a> {
     /// A tensor, or the part of it that `slice` describes as in `4 3 0,2:-`. `None` for a type that we do not hold.
     pub fn read(&self, job: &Job, name: &[u8], slice: &[u8]) -> Result<Option<Tensor>> {
         let ((entry, _memory), arena) = (self.entry(job, name)?, job.arena);
-        let Some(dtype) = DType::from_tensorflow(entry.dtype) else { return Ok(None) };
+        let Some(dtype) = super::attributes::dtype(entry.dtype).ok() else { return Ok(None) };
         let shape = constants::shape(entry.shape.as_ref())?;
         let mut whole =
             if entry.slices.is_empty() { self.load(arena, dtype, &entry)? } else { arena.zeros(dtype, &shape)? };

@@ -6,7 +6,7 @@ use super::attributes::{Attributes, STRING};
 use super::body::{Body, data_inputs};
 use super::constants;
 use super::operator::{Operator, Wires};
-use super::proto::NodeDef;
+use super::proto::{NodeDef, TensorProto};
 use super::scope::Done;
 use crate::error::{Result, bail, ensure};
 use crate::graph::{Builder, Graph, Wire};
@@ -48,14 +48,21 @@ pub(super) fn constant(op: &mut Operator) -> Wires {
 
 /// The strings of an input that is a constant.
 pub(super) fn strings<'a>(op: &Operator<'_, '_, 'a>, input: usize) -> Result<&'a [Vec<u8>]> {
+    Ok(&constant_input(op, input)?.string_val)
+}
+
+pub(super) fn constant_input<'a>(op: &Operator<'_, '_, 'a>, input: usize) -> Result<&'a TensorProto> {
     let (body, name) = (op.scope.body, data_inputs(op.node).nth(input).unwrap_or_default());
     let id = body.resolve(name, &op.scope.importer.program.functions)?;
-    Ok(&constants::value(&body.nodes[id.item])?.string_val)
+    constants::value(&body.nodes[id.item])
 }
 
 /// A placeholder that is fed is never imported.
 pub(super) fn placeholder(op: &mut Operator) -> Wires {
-    let dtype = op.node.dtype("dtype")?;
+    let dtype = match op.node.type_code("dtype") {
+        Some(STRING) => "string".into(),
+        _ => op.node.dtype("dtype")?.to_string(),
+    };
     let shape = op.node.shape("shape").map(|shape| format!("{shape:?}")).unwrap_or_default();
     bail!(MissingInput, "this input ({dtype}{shape}) is needed for the fetches, but has not been fed")
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::attributes::{Attributes, partial_shape};
+use super::attributes::{Attributes, STRING, VARIANT, partial_shape, stored_dtype};
 use super::body::Body;
 use super::proto::attr_value::Value;
 use super::proto::{NodeDef, TensorShapeProto};
@@ -25,7 +25,10 @@ pub(super) fn unread(body: &Body) -> Vec<TensorId> {
         let housekeeping = ["Ass", "Const", "Exit", "NoOp", "Placeholder", "Save", "Switch", "Var"];
         let pivot = node.op == "Identity"
             && [node.name.ends_with("/switch_t"), node.name.ends_with("/switch_f")].contains(&true);
-        !pivot && !housekeeping.iter().any(|family| node.op.starts_with(family))
+        // `map_fn` leaves lists behind that nothing reads.
+        let is_list = ["EmptyTensorList", "TensorArrayV3", "TensorListReserve"].contains(&node.op.as_str())
+            || node.type_code("T") == Some(VARIANT);
+        !pivot && !is_list && !housekeeping.iter().any(|family| node.op.starts_with(family))
     };
     let nodes = body.nodes.iter().enumerate().filter(|(item, node)| !read.contains(item) && is_result(node));
     nodes.map(|(item, _)| TensorId { item, output: 0 }).collect()
@@ -88,20 +91,34 @@ pub(super) fn tensor(node: &NodeDef, output: usize) -> TensorInfo {
     };
     let recorded = node.list("_output_shapes").and_then(|list| list.shape.get(output));
     let shape = declared.or(recorded).and_then(known_lengths);
-    TensorInfo { name: name(node, output), dtype: dtype(node, output), shape, quantization: None }
+    stored_as(name(node, output), type_code(node, output), shape)
+}
+
+/// Describes a tensor as it is fed or fetched: strings are bytes along one more axis.
+pub(super) fn stored_as(name: String, code: Option<i32>, mut shape: Option<Vec<Option<usize>>>) -> TensorInfo {
+    shape.iter_mut().filter(|_| code == Some(STRING)).for_each(|shape| shape.push(None));
+    TensorInfo { name, dtype: code.and_then(|code| stored_dtype(code).ok()), shape, quantization: None }
 }
 
 /// `None` where the node's attributes do not tell for certain.
 pub(super) fn dtype(node: &NodeDef, output: usize) -> Option<DType> {
-    let of = |name: &str| DType::from_tensorflow(node.type_code(name)?);
-    let or = |name: &str, default: DType| Some(of(name).unwrap_or(default));
+    stored_dtype(type_code(node, output)?).ok()
+}
+
+fn type_code(node: &NodeDef, output: usize) -> Option<i32> {
+    let (of, always) = (|name: &str| node.type_code(name), |dtype: DType| Some(dtype.tensorflow_code()));
+    let or = |name: &str, default: DType| of(name).or(always(default));
     if let Some(list) = node.list("Tout").or(node.list("T")) {
-        return DType::from_tensorflow(*list.r#type.get(output)?);
+        return list.r#type.get(output).copied();
     }
     match (node.op.as_str(), output) {
         ("Placeholder" | "PlaceholderWithDefault" | "Const" | "ReadVariableOp" | "VariableV2", 0) => of("dtype"),
         ("TensorArrayReadV3" | "TensorArrayGatherV3" | "TensorArrayConcatV3" | "ResourceGather", 0) => of("dtype"),
         ("TensorListGetItem" | "TensorListStack" | "TensorListGather", 0) => of("element_dtype"),
+        ("DecodeBmp" | "DecodeImage" | "DecodeJpeg" | "DecodePng", 0) => or("dtype", DType::U8),
+        ("Dequantize", 0) => or("dtype", DType::F32),
+        ("RandomUniformInt", 0) => of("Tout"),
+        (op, 0) if op.contains("Random") => of("dtype"),
         ("Cast", 0) => of("DstT"),
         ("Bitcast", 0) => of("type"),
         ("BatchMatMulV3", 0) => of("Tout"),
@@ -109,22 +126,22 @@ pub(super) fn dtype(node: &NodeDef, output: usize) -> Option<DType> {
         ("Range", 0) => or("Tidx", DType::I32),
         ("Shape" | "ShapeN" | "Size" | "LowerBound" | "UpperBound", _) => or("out_type", DType::I32),
         ("ArgMax" | "ArgMin", 0) => or("output_type", DType::I64),
-        ("Where", 0) => Some(DType::I64),
-        ("Rank" | "Bucketize", 0) => Some(DType::I32),
+        ("Where", 0) => always(DType::I64),
+        ("Rank" | "Bucketize", 0) => always(DType::I32),
         ("TopKV2", 1) => or("index_type", DType::I32),
         ("Equal" | "NotEqual" | "Less" | "LessEqual" | "Greater" | "GreaterEqual" | "InTopK" | "InTopKV2", 0) => {
-            Some(DType::Bool)
+            always(DType::Bool)
         }
         ("LogicalAnd" | "LogicalOr" | "LogicalNot" | "All" | "Any" | "IsNan" | "IsInf" | "IsFinite", 0) => {
-            Some(DType::Bool)
+            always(DType::Bool)
         }
         ("ResizeBilinear" | "ResizeBicubic" | "ResizeArea" | "ScaleAndTranslate" | "CropAndResize", 0) => {
-            Some(DType::F32)
+            always(DType::F32)
         }
         ("Real" | "Imag" | "ComplexAbs" | "Angle", 0) => or("Tout", DType::F32),
         ("Complex", 0) => or("Tout", DType::Complex64),
         ("Split" | "SplitV" | "Unpack" | "Switch", _) => of("T"),
-        (op, 0) if op.starts_with("NonMaxSuppression") => Some(DType::I32),
+        (op, 0) if op.starts_with("NonMaxSuppression") => always(DType::I32),
         (op, 0) if registry::find(op).is_some() && !op.starts_with("TensorArray") => of("T"),
         _ => None,
     }

@@ -258,3 +258,13 @@ pub(super) fn suppress_combined(op: &mut Operator) -> Wires {
         4,
     )
 }
+
+pub(super) fn adjust_contrast(op: &mut Operator) -> Wires {
+    let ([x, factor], dtype) = (op.first()?, op.node.dtype_or("T", DType::F32)?);
+    let x = op.add(Cast(DType::F32), &[x]);
+    let mean = op.reduce(Reduction::Mean, x, &[-3, -2]);
+    let deviation = op.binary(Binary::Sub, x, mean);
+    let scaled = op.binary(Binary::Mul, deviation, factor);
+    let y = op.binary(Binary::Add, scaled, mean);
+    op.single(Cast(dtype), &[y])
+}

@@ -8,19 +8,24 @@ mod constants;
 mod control;
 mod dataflow;
 mod describe;
+mod embedded;
 mod layers;
 mod math;
 mod meta_graph;
 mod operator;
 mod protobuf;
+mod quantize;
+mod random;
 mod registry;
 mod saved_model;
 mod scope;
 mod sorted_table;
 mod state;
+mod strings;
 
 use std::collections::HashMap;
 
+pub(super) use embedded::{can_embed, embed};
 pub(super) use registry::operators;
 pub(crate) use saved_model::open_saved_model;
 use tract_tensorflow::tfpb::tensorflow as proto;
@@ -30,7 +35,6 @@ use crate::budget::Reservation;
 use crate::error::{Result, ensure};
 use crate::info::TensorInfo;
 use crate::tensor::{Arena, DType, MOST_AXES, Tensor};
-use attributes::Attributes;
 use body::Body;
 
 pub(crate) struct Program {
@@ -60,10 +64,10 @@ pub(crate) fn open_graph_def(file: Tensor, arena: &Arena) -> Result<Program> {
 impl Program {
     fn new(graph: proto::GraphDef, mut memory: Reservation, arena: &Arena) -> Result<Self> {
         let library = graph.library.unwrap_or_default().function.into_iter();
-        let functions = library
+        let mut functions = library
             .map(|function| Body::of_function(function, arena, &mut memory))
             .collect::<Result<HashMap<_, _>>>()?;
-        let (main, mut interface, mut handles) =
+        let (mut main, mut interface, mut handles) =
             (Body::new(graph.node, arena, &mut memory)?, Interface::default(), HashMap::new());
         for node in functions.values().chain([&main]).flat_map(Body::operators) {
             *interface.operators.entry(node.op.clone()).or_default() += 1;
@@ -73,7 +77,16 @@ impl Program {
                 handles.entry(key).or_insert(next);
             }
         }
-        let (variables, aliases, declared) = (vec![None; handles.len()], Default::default(), HashMap::new());
+        let (mut variables, aliases, declared) = (vec![None; handles.len()], Default::default(), HashMap::new());
+        for body in functions.values_mut().chain([&mut main]) {
+            for (at, state) in
+                body.nodes.iter().enumerate().filter_map(|(at, node)| Some((at, random::initial_state(node)?)))
+            {
+                memory.grow(random::BYTES_PER_STATE)?;
+                body.generators.insert(at, variables.len());
+                variables.push(Some(state));
+            }
+        }
         Ok(Self { main, functions, handles, variables, aliases, declared, interface, file: None, memory })
     }
 
@@ -126,8 +139,7 @@ impl Source for Program {
     }
 
     fn dtype(&self, id: TensorId) -> Option<DType> {
-        let node = &self.main.nodes[id.item];
-        describe::dtype(node, id.output).or_else(|| node.dtype("dtype").ok().filter(|_| node.op == "Placeholder"))
+        describe::dtype(&self.main.nodes[id.item], id.output)
     }
 
     fn import(&self, job: &Job, _: &EntryPoint, feeds: &[TensorId], fetches: &[TensorId]) -> Result<Imported> {

@@ -42,8 +42,7 @@ pub(super) static FLAT: Schema = Schema(&[]);
 pub(super) static GRAPH: Schema =
     Schema(&[(1, list::<proto::NodeDef>(&NODE)), (2, One(&LIBRARY)), (4, One(&Schema(&[(3, VARINTS)])))]);
 pub(super) static SHAPE: Schema = Schema(&[(2, list::<proto::tensor_shape_proto::Dim>(&FLAT))]);
-
-static NODE: Schema = Schema(&[(5, map::<proto::AttrValue>(&ATTRIBUTE))]);
+pub(super) static NODE: Schema = Schema(&[(5, map::<proto::AttrValue>(&ATTRIBUTE))]);
 static ATTRIBUTE: Schema = Schema(&[(2, One(&VALUE))]);
 static VALUE: Schema = Schema(&[(1, One(&VALUES)), (7, One(&SHAPE)), (8, One(&TENSOR)), (10, One(&CALLEE))]);
 static VALUES: Schema = Schema(&[
@@ -103,12 +102,12 @@ pub(super) fn decode<T: Message + Default>(
 /// What the fields of a message allocate. `None` if they are malformed.
 fn footprint(mut bytes: &[u8], schema: &Schema, depth: usize) -> Option<usize> {
     /// As in the decoder.
-    const DEEPEST: usize = 100;
+    const MAX_DEPTH: usize = 100;
     const PER_STRING: usize = 3 * size_of::<String>();
 
     let (mut total, mut previous) = (0, 0);
     while !bytes.is_empty() {
-        let (before, (number, contents)) = (bytes.len(), next_field(&mut bytes).filter(|_| depth <= DEEPEST)?);
+        let (before, (number, contents)) = (bytes.len(), next_field(&mut bytes).filter(|_| depth <= MAX_DEPTH)?);
         let field = schema.0.iter().find(|(listed, _)| *listed == number).map(|&(_, field)| field);
         let (entry, within) = match (field, contents) {
             (Some(One(inner)), Some(contents)) => (0, footprint(contents, inner, depth + 1)?),

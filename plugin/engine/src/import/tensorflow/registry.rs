@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use super::attributes::Attributes;
 use super::operator::{NONE, Operator, Wires};
 use super::scope::Done;
-use super::{arrays, control, dataflow, layers, math, state};
+use super::{arrays, control, dataflow, layers, math, quantize, random, state, strings};
 use crate::error::Result;
 use crate::info::{Backend, OperatorInfo};
 use crate::ops::*;
@@ -66,14 +66,23 @@ const OPERATORS: &[(&str, Backend, Import)] = &[
     ("Softmax", Own, Compute(|op| op.direct(Softmax { beta: 1.0 }))),
 
     // Images and boxes
+    ("AdjustContrastv2", Own, Compute(layers::adjust_contrast)),
+    ("AdjustHue", Own, Compute(|op| op.direct(Colour::TurnHue))),
+    ("AdjustSaturation", Own, Compute(|op| op.direct(Colour::Saturate))),
     ("CombinedNonMaxSuppression", Own, Compute(layers::suppress_combined)),
     ("CropAndResize", Own, Compute(layers::crop_and_resize)),
+    ("DecodeBmp", Own, Compute(strings::decode_image)),
+    ("DecodeImage", Own, Compute(strings::decode_image)),
+    ("DecodeJpeg", Own, Compute(strings::decode_image)),
+    ("DecodePng", Own, Compute(strings::decode_image)),
+    ("HSVToRGB", Own, Compute(|op| op.direct(Colour::HsvToRgb))),
     ("NonMaxSuppression", Own, Compute(|op| layers::suppress(op, &[0]))),
     ("NonMaxSuppressionV2", Own, Compute(|op| layers::suppress(op, &[0]))),
     ("NonMaxSuppressionV3", Own, Compute(|op| layers::suppress(op, &[0]))),
     ("NonMaxSuppressionV4", Own, Compute(|op| layers::suppress(op, &[0, 2]))),
     ("NonMaxSuppressionV5", Own, Compute(|op| layers::suppress(op, &[0, 1, 2]))),
     ("NonMaxSuppressionWithOverlaps", Own, Compute(|op| layers::suppress(op, &[0]))),
+    ("RGBToHSV", Own, Compute(|op| op.direct(Colour::RgbToHsv))),
     ("ResizeArea", Own, Compute(|op| layers::resample(op, ResampleFilter::Area))),
     ("ResizeBicubic", Own, Compute(|op| layers::resample(op, ResampleFilter::Cubic))),
     ("ResizeBilinear", Own, Compute(|op| layers::resize(op, false))),
@@ -128,6 +137,13 @@ const OPERATORS: &[(&str, Backend, Import)] = &[
     ("Square", Mixed, Compute(|op| op.direct(Unary::Square))),
     ("Tan", Tract, Compute(|op| op.direct(Unary::Tan))),
     ("Tanh", Mixed, Compute(|op| op.direct(Unary::Tanh))),
+
+    // Quantised types
+    ("Dequantize", Own, Compute(quantize::dequantize)),
+    ("QuantizeAndDequantizeV2", Own, Compute(quantize::quantize_and_dequantize)),
+    ("QuantizeAndDequantizeV3", Own, Compute(quantize::quantize_and_dequantize)),
+    ("QuantizeAndDequantizeV4", Own, Compute(quantize::quantize_and_dequantize)),
+    ("QuantizeV2", Own, Compute(quantize::quantize)),
 
     // Functions of several elements
     ("Add", Mixed, Compute(|op| math::binary(op, Binary::Add))),
@@ -221,6 +237,20 @@ const OPERATORS: &[(&str, Backend, Import)] = &[
     ("Squeeze", Own, Compute(|op| op.direct(Squeeze(op.node.ints("squeeze_dims").into())))),
     ("ZerosLike", Own, Compute(|op| op.direct(FillLike(0)))),
 
+    // Random numbers
+    ("RandomStandardNormal", Own, Compute(|op| random::stateful(op, Distribution::Normal))),
+    ("RandomUniform", Own, Compute(|op| random::stateful(op, Distribution::Uniform))),
+    ("RandomUniformInt", Own, Compute(|op| random::stateful(op, Distribution::Uniform))),
+    ("StatelessRandomGetAlg", Own, Compute(random::algorithm)),
+    ("StatelessRandomGetKeyCounter", Own, Compute(|op| op.many(ScrambleSeeds, 2))),
+    ("StatelessRandomGetKeyCounterAlg", Own, Compute(random::key_counter_and_algorithm)),
+    ("StatelessRandomNormal", Own, Compute(|op| random::from_seeds(op, Distribution::Normal))),
+    ("StatelessRandomNormalV2", Own, Compute(|op| random::from_key(op, Distribution::Normal))),
+    ("StatelessRandomUniform", Own, Compute(|op| random::from_seeds(op, Distribution::Uniform))),
+    ("StatelessRandomUniformInt", Own, Compute(|op| random::from_seeds(op, Distribution::Uniform))),
+    ("StatelessRandomUniformIntV2", Own, Compute(|op| random::from_key(op, Distribution::Uniform))),
+    ("StatelessRandomUniformV2", Own, Compute(|op| random::from_key(op, Distribution::Uniform))),
+
     // Moving elements
     ("BatchToSpace", Own, Compute(|op| arrays::with_square_blocks(op, BatchToSpace))),
     ("BatchToSpaceND", Own, Compute(|op| op.direct(BatchToSpace))),
@@ -277,20 +307,20 @@ const OPERATORS: &[(&str, Backend, Import)] = &[
 
     // Spectra
     ("Angle", Own, Compute(|op| op.direct(ComplexPart::Angle))),
-    ("AudioSpectrogram", Mixed, Compute(math::spectrogram)),
+    ("AudioSpectrogram", Own, Compute(math::spectrogram)),
     ("Complex", Own, Compute(|op| op.direct(MakeComplex))),
     ("ComplexAbs", Own, Compute(|op| op.direct(ComplexPart::Magnitude))),
     ("Conj", Own, Compute(math::conjugate)),
-    ("FFT", Mixed, Compute(|op| math::fourier(op, 1, false))),
-    ("FFT2D", Mixed, Compute(|op| math::fourier(op, 2, false))),
-    ("IFFT", Mixed, Compute(|op| math::fourier(op, 1, true))),
-    ("IFFT2D", Mixed, Compute(|op| math::fourier(op, 2, true))),
-    ("IRFFT", Mixed, Compute(|op| math::fourier(op, 1, true))),
-    ("IRFFT2D", Mixed, Compute(|op| math::fourier(op, 2, true))),
+    ("FFT", Own, Compute(|op| math::fourier(op, 1, false))),
+    ("FFT2D", Own, Compute(|op| math::fourier(op, 2, false))),
+    ("IFFT", Own, Compute(|op| math::fourier(op, 1, true))),
+    ("IFFT2D", Own, Compute(|op| math::fourier(op, 2, true))),
+    ("IRFFT", Own, Compute(|op| math::fourier(op, 1, true))),
+    ("IRFFT2D", Own, Compute(|op| math::fourier(op, 2, true))),
     ("Imag", Own, Compute(|op| op.direct(ComplexPart::Imaginary))),
     ("Mfcc", Own, Compute(math::mfcc)),
-    ("RFFT", Mixed, Compute(|op| math::fourier(op, 1, false))),
-    ("RFFT2D", Mixed, Compute(|op| math::fourier(op, 2, false))),
+    ("RFFT", Own, Compute(|op| math::fourier(op, 1, false))),
+    ("RFFT2D", Own, Compute(|op| math::fourier(op, 2, false))),
     ("Real", Own, Compute(|op| op.direct(ComplexPart::Real))),
 
     // Inputs, constants and checks

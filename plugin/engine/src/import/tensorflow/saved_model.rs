@@ -10,9 +10,8 @@ use crate::engine::Limits;
 use crate::error::{Result, bail, ensure};
 use crate::executor::Context;
 use crate::import::{EntryPoint, Job, Role, Source, TensorId};
-use crate::info::{Signature, TensorInfo};
+use crate::info::Signature;
 use crate::plan;
-use crate::tensor::DType;
 
 const GRAPH: &str = "saved_model.pb";
 const DEFAULT_SIGNATURE: &str = "serving_default";
@@ -34,7 +33,7 @@ pub(crate) fn open_saved_model(
 
     let checkpoint = Checkpoint::open(files, &cx.arena)?;
     cx.variables.clone_from(&program.variables);
-    if let Some(saver) = meta.saver.filter(|_| !program.variables.is_empty()) {
+    if let Some(saver) = meta.saver.filter(|_| !program.handles.is_empty()) {
         ensure!(files.contains_key(INDEX), "the model has variables, but the file {INDEX} is missing");
         program.run_target(cx, &checkpoint, &saver.restore_op_name, limits)?;
     }
@@ -103,7 +102,7 @@ impl Program {
             let id = self.main.port(name)?;
             self.memory.grow(signature.len() + 4 * (alias.len() + name.len()) + 1024)?;
             let shape = declared.shape.as_ref().and_then(describe::known_lengths);
-            let info = TensorInfo { dtype: DType::from_tensorflow(declared.dtype), shape, ..self.describe(id) };
+            let info = describe::stored_as(self.describe(id).name, Some(declared.dtype), shape);
             pairs.push((alias.clone(), info.name.clone()));
             ids.push(id);
             self.declared.insert(id, info);

@@ -9,7 +9,7 @@ use super::checkpoint::Checkpoint;
 use super::dataflow::Loops;
 use super::operator::Operator;
 use super::registry::{self, Import};
-use super::{Program, control, describe};
+use super::{Program, control, describe, strings};
 use crate::error::{ErrorKind, Result, bail, ensure, error};
 use crate::graph::{Builder, Graph, Origin, Wire};
 use crate::import::{Job, TensorId};
@@ -51,7 +51,7 @@ pub(super) struct Done {
     /// Under which it runs.
     pub guards: Vec<Wire>,
     /// Why it cannot run, and what it came from. Its one output then stands for all.
-    refusal: Option<(crate::Error, Arc<Origin>)>,
+    pub refusal: Option<(crate::Error, Arc<Origin>)>,
 }
 
 impl Done {
@@ -260,11 +260,11 @@ impl<'i, 'a> Scope<'i, 'a> {
 
 /// Many guards become one, which keeps a long chain of conditionals from taking quadratic space.
 fn set_guards(builder: &mut Builder, mut guards: Vec<Wire>) {
-    const MOST_GUARDS: usize = 32;
+    const MAX_GUARDS: usize = 32;
     guards.sort_unstable();
     guards.dedup();
     builder.guards = guards;
-    if builder.guards.len() > MOST_GUARDS {
+    if builder.guards.len() > MAX_GUARDS {
         let token = builder.constant(Tensor::flag(true));
         builder.guards = vec![builder.add(Forward, &[token])];
     }
@@ -277,6 +277,9 @@ fn translate(op: &mut Operator) -> Result<Done> {
         // The nodes of a function are charged as they are added.
         Some(Import::Call) => return control::call(op, node.function("f")?),
         Some(Import::Plumbing(import)) => import(op),
+        Some(Import::Compute(import)) if strings::takes_strings(node) => {
+            strings::on_strings(op, import).map(|wires| Done::new(&wires, &op.guards))
+        }
         Some(Import::Compute(import)) => {
             let typed = node.type_code("T").map_or(Ok(()), |code| attributes::dtype(code).map(drop));
             typed.and_then(|()| import(op)).map(|wires| Done::new(&wires, &op.guards))

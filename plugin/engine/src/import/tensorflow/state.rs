@@ -9,7 +9,7 @@ use super::scope::Done;
 use crate::error::{Result, ensure, error};
 use crate::graph::Wire;
 use crate::ops::*;
-use crate::tensor::tvec;
+use crate::tensor::{DType, tvec};
 
 /// The container and name of the variable that a node declares.
 pub(super) fn variable_key(node: &NodeDef) -> Option<(String, String)> {
@@ -92,6 +92,10 @@ pub(super) fn restore(op: &mut Operator) -> Wires {
     names.iter().enumerate().map(read).collect()
 }
 
+fn item_type(op: &Operator, attribute: &str) -> Result<DType> {
+    op.node.type_code(attribute).map_or_else(|| op.node.dtype("T"), attributes::stored_dtype)
+}
+
 fn item_shape(op: &mut Operator, attribute: &str) -> Option<Wire> {
     op.node.shape(attribute).map(|shape| op.integers(&shape))
 }
@@ -99,7 +103,7 @@ fn item_shape(op: &mut Operator, attribute: &str) -> Option<Wire> {
 /// A `TensorArray` is a list that travels on its "flow" output. Its handle carries nothing.
 pub(super) fn new_array(op: &mut Operator) -> Wires {
     let inputs = [op.input(0)?, item_shape(op, "element_shape").unwrap_or(Wire::ABSENT)];
-    let (handle, list) = (op.integer(0), ListOp::New(op.node.dtype("dtype")?));
+    let (handle, list) = (op.integer(0), ListOp::New(item_type(op, "dtype")?));
     Ok(tvec![handle, op.add(list, &inputs)])
 }
 
@@ -116,7 +120,7 @@ pub(super) fn concat_array(op: &mut Operator) -> Wires {
 
 /// A list of the node's element type. Without a `length` input, it is empty.
 pub(super) fn new_list(op: &mut Operator, length: usize, shape: usize) -> Result<Wire> {
-    let dtype = op.node.type_code("element_dtype").map_or_else(|| op.node.dtype("T"), attributes::dtype)?;
+    let dtype = item_type(op, "element_dtype")?;
     let inputs = [if length == NONE { op.integer(0) } else { op.input(length)? }, op.input(shape)?];
     Ok(op.add(ListOp::New(dtype), &inputs))
 }

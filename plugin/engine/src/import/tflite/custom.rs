@@ -1,14 +1,16 @@
-//! The custom operators that common models need: SSD's post-processing, and MediaPipe's layers.
+//! The custom operators that common models need: SSD's post-processing, audio features, MediaPipe's layers, and
+//! TensorFlow's own.
 
 use super::flat::Table;
-use super::flex::FlexMap;
+use super::flex::{self, FlexMap};
 use super::layers::sliding;
 use super::operator::{Operator, Wires, bounds};
 use super::schema::{self, ActivationFunctionType};
 use crate::error::{Result, bail, ensure, error};
 use crate::graph::Wire;
 use crate::ops::{
-    Binary, Conv, DecodeDetections, Layer, Measure, Order, Padding, Pool, PoolWithPositions, Positions, Unpool,
+    Binary, Cepstrum, Conv, DecodeDetections, Layer, Measure, Order, Padding, Pool, PoolWithPositions, Positions,
+    Spectrogram, Unpool,
 };
 use crate::tensor::{DType, size, tvec};
 
@@ -19,9 +21,38 @@ fn options<'a>(op: &Operator<'_, '_, 'a>) -> Result<&'a [u8]> {
     Ok(large.or(op.raw.custom_options().map(|options| options.bytes())).unwrap_or_default())
 }
 
-pub(super) fn detection_post_process(op: &mut Operator) -> Wires {
+/// Looks options up by name.
+fn numbers<'a>(op: &Operator<'_, '_, 'a>) -> Result<impl Fn(&str) -> Result<f64> + use<'a>> {
     let map = FlexMap::new(options(op)?).ok_or_else(|| error!("its options are corrupt"))?;
-    let option = |key: &str| map.number(key).ok_or_else(|| error!("its option {key} is missing"));
+    Ok(move |key: &str| map.number(key).ok_or_else(|| error!("its option {key} is missing")))
+}
+
+/// A Flex operator's options are its name and its node.
+pub(super) fn tensorflow_node(op: &mut Operator) -> Wires {
+    let node = flex::string_at(options(op)?, 1).ok_or_else(|| error!("its options are corrupt"))?;
+    let (job, inputs, outputs) = (op.scope.importer.job, op.all_inputs()?, op.output_count());
+    crate::import::tensorflow::embed(job, op, node, &inputs, outputs)
+}
+
+pub(super) fn spectrogram(op: &mut Operator) -> Wires {
+    let option = numbers(op)?;
+    let (window, hop) = (size(option("window_size")? as i64)?, size(option("stride")? as i64)?);
+    op.direct(Spectrogram { window, hop, squared: option("magnitude_squared").is_ok_and(|value| value != 0.0) })
+}
+
+/// LiteRT reads the frequencies as whole numbers.
+pub(super) fn mfcc(op: &mut Operator) -> Wires {
+    let option = numbers(op)?;
+    let whole = |key: &str| size(option(key)? as i64);
+    op.direct(Cepstrum {
+        frequencies: [whole("lower_frequency_limit")? as f32, whole("upper_frequency_limit")? as f32],
+        bands: whole("filterbank_channel_count")?,
+        coefficients: whole("dct_coefficient_count")?,
+    })
+}
+
+pub(super) fn detection_post_process(op: &mut Operator) -> Wires {
+    let option = numbers(op)?;
     let count = |key: &str| size(option(key)? as i64);
     let number = |key: &str| option(key).map(|value| value as f32);
     let regular = option("use_regular_nms").is_ok_and(|value| value != 0.0);

@@ -1,4 +1,4 @@
-//! Reads the options of a custom operator, which are a FlexBuffer map of numbers.
+//! Reads the options of a custom operator, which are a FlexBuffer: a map of numbers, or a vector of strings.
 //!
 //! The `flexbuffers` crate panics on offsets that are out of range.
 
@@ -21,13 +21,32 @@ fn follow(bytes: &[u8], at: usize, width: usize) -> Option<usize> {
     at.checked_sub(unsigned(bytes, at, width)?.try_into().ok()?)
 }
 
+/// Where the root's elements start, and their width, if it is of this type.
+fn root(bytes: &[u8], kind: u8) -> Option<(usize, usize)> {
+    let (body, &[tag, root_width]) = bytes.split_last_chunk().filter(|(_, [tag, _])| tag >> 2 == kind)?;
+    Some((follow(body, body.len().checked_sub(root_width.into())?, root_width.into())?, 1 << (tag & 3)))
+}
+
+/// `None` unless the bytes are a vector with a string at this index.
+pub(super) fn string_at(bytes: &[u8], index: usize) -> Option<&[u8]> {
+    const STRING: u8 = 5;
+    const VECTOR: u8 = 10;
+    // A length comes right before what it counts.
+    let length = |start: usize, width: usize| {
+        usize::try_from(unsigned(bytes, start.checked_sub(width)?, width)?).ok().filter(|&len| len < bytes.len())
+    };
+    let (elements, width) = root(bytes, VECTOR)?;
+    let count = length(elements, width).filter(|&count| index < count)?;
+    let tag = bytes.get(elements + count * width + index).filter(|&tag| tag >> 2 == STRING)?;
+    let start = follow(bytes, elements + index * width, width)?;
+    bytes.get(start..start + length(start, 1 << (tag & 3))?)
+}
+
 impl<'a> FlexMap<'a> {
     /// `None` if the bytes are anything else.
     pub fn new(bytes: &'a [u8]) -> Option<Self> {
         const MAP: u8 = 9;
-        let (body, &[tag, root_width]) = bytes.split_last_chunk().filter(|(_, [tag, _])| tag >> 2 == MAP)?;
-        let (values, width) =
-            (follow(body, body.len().checked_sub(root_width.into())?, root_width.into())?, 1 << (tag & 3));
+        let ((values, width), (body, _)) = (root(bytes, MAP)?, bytes.split_last_chunk::<2>()?);
         let header = values.checked_sub(3 * width)?;
         let count = |field: usize| usize::try_from(unsigned(body, header + field * width, width)?).ok();
         let (keys, key_width) = (follow(body, header, width)?, count(1).filter(|width| (1..=8).contains(width))?);

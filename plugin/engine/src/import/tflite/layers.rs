@@ -253,12 +253,12 @@ pub(super) fn log_softmax(op: &mut Operator) -> Wires {
 }
 
 pub(super) fn l2_normalize(op: &mut Operator) -> Wires {
-    const LEAST_NORM: f32 = 1e-6;
+    const MIN_NORM: f32 = 1e-6;
     let x = op.real(0)?;
     let squares = op.unary(Unary::Square, x);
     let total = op.reduce(Reduction::Sum, squares, &[-1]);
     let norm = op.unary(Unary::Sqrt, total);
-    let norm = op.with_float(Binary::Max, norm, LEAST_NORM);
+    let norm = op.with_float(Binary::Max, norm, MIN_NORM);
     let y = op.binary(Binary::Div, x, norm);
     op.store(y)
 }

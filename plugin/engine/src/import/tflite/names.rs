@@ -18,12 +18,12 @@ const NEWER: &[&str] = &[
 ];
 
 pub(super) fn of(code: OperatorCode) -> std::borrow::Cow<str> {
-    const LONGEST: usize = 200;
+    const MAX_LEN: usize = 200;
     // Old files fill only the deprecated field, and new ones put at most 127 in it.
     let builtin = BuiltinOperator(code.builtin_code().0.max(code.deprecated_builtin_code().into()));
     let newer = || NEWER.get(usize::try_from(builtin.0).ok()?.checked_sub(FIRST_NEWER)?).copied();
     match (builtin, code.custom_code()) {
-        (BuiltinOperator::CUSTOM, Some(name)) => name[..name.floor_char_boundary(LONGEST)].into(),
+        (BuiltinOperator::CUSTOM, Some(name)) => name[..name.floor_char_boundary(MAX_LEN)].into(),
         _ => builtin
             .variant_name()
             .or_else(newer)
@@ -37,9 +37,9 @@ pub(super) fn explain_unsupported(name: &str) -> String {
         "edgetpu-custom-op" => {
             format!("{name}, which needs an Edge TPU: use the model as it was before edgetpu_compiler")
         }
-        _ if name.starts_with("Flex") => format!(
-            "{name}, a TensorFlow (Flex) operator: convert without SELECT_TF_OPS, or run the SavedModel in a TensorFlow session"
-        ),
+        _ if name.starts_with("Flex") => {
+            format!("{name}, a TensorFlow (Flex) operator that the engine lacks: try to convert without SELECT_TF_OPS")
+        }
         _ => name.into(),
     }
 }

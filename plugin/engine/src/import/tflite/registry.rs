@@ -10,6 +10,9 @@ use crate::ops::*;
 pub(super) type Import = fn(&mut Operator) -> Wires;
 
 pub(super) fn find(name: &str) -> Option<Import> {
+    if name.strip_prefix("Flex").is_some_and(crate::import::tensorflow::can_embed) {
+        return Some(custom::tensorflow_node);
+    }
     OPERATORS.iter().find(|row| row.0 == name).map(|row| row.2)
 }
 
@@ -175,7 +178,7 @@ const OPERATORS: &[(&str, Backend, Import)] = &[
     ("COMPLEX_ABS", Own, |op| op.direct(ComplexPart::Magnitude)),
     ("IMAG", Own, |op| op.direct(ComplexPart::Imaginary)),
     ("REAL", Own, |op| op.direct(ComplexPart::Real)),
-    ("RFFT2D", Mixed, |op| op.direct(Fourier { axes: 2, inverse: false })),
+    ("RFFT2D", Own, |op| op.direct(Fourier { axes: 2, inverse: false })),
 
     // Control flow and state
     ("ASSIGN_VARIABLE", Own, |op| op.direct(AssignVariable)),
@@ -187,8 +190,10 @@ const OPERATORS: &[(&str, Backend, Import)] = &[
     ("WHILE", Own, control::repeat),
 
     // Custom operators
+    ("AudioSpectrogram", Own, custom::spectrogram),
     ("Convolution2DTransposeBias", Own, custom::transposed_conv_with_bias),
     ("MaxPoolingWithArgmax2D", Own, custom::pool_with_positions),
     ("MaxUnpooling2D", Own, custom::unpool),
+    ("Mfcc", Own, custom::mfcc),
     ("TFLite_Detection_PostProcess", Own, custom::detection_post_process),
 ];

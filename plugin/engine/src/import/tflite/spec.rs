@@ -30,8 +30,8 @@ impl Spec {
         let blocks = Blocks::of(tensor)?;
         let dtype = match tensor.type_() {
             _ if blocks.is_some() => DType::F32,
-            // A variable's handle, and values that are widened when they are read.
-            TensorType::RESOURCE => DType::I64,
+            // A variable's handle, a list that only Flex operators look into, and values that are widened when they are read.
+            TensorType::RESOURCE | TensorType::VARIANT => DType::I64,
             TensorType::INT4 => DType::I8,
             other => dtype(other)?,
         };
