@@ -3,6 +3,7 @@
 mod archive;
 mod compare;
 mod damage;
+mod fusion;
 mod images;
 mod registry;
 mod replay;

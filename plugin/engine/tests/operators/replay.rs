@@ -45,7 +45,7 @@ pub fn open(engine: &Engine, case: &Case, files: &Files, budget: &Budget) -> eng
     engine.session(&model?, budget, SessionOptions::default())
 }
 
-fn execute(session: &mut Session, archive: &Archive, run: &Run) -> engine::Result<()> {
+pub fn execute(session: &mut Session, archive: &Archive, run: &Run) -> engine::Result<()> {
     for (name, value) in &run.feeds {
         session.feed(name, value.dtype, &value.shape, archive.bytes(value.data))?;
     }
