@@ -19,6 +19,7 @@ import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 from flatbuffers import flexbuffers
+from tensorflow.compiler.tf2xla.python.xla import dynamic_update_slice
 
 HERE = Path(__file__).parent
 v1 = tf.compat.v1
@@ -215,6 +216,27 @@ def running_total() -> bytes:
     return bytes(tf.lite.TFLiteConverter.from_concrete_functions([function], module).convert())
 
 
+def decoder() -> bytes:
+    """`prefill` takes two rows and `decode` one. Both add up each row, 1 to 64 times over, into a cache at `position`.
+
+    They give the new cache, and its row `pick`.
+    """
+    module, weights = tf.Module(), np.tile(np.arange(1, 65, dtype=np.float32), (64, 1))
+
+    def step(x: Any, cache: Any, position: Any, pick: Any) -> dict[str, Any]:
+        new = dynamic_update_slice(cache, x @ weights, position)
+        return {"new_cache": new, "row": tf.gather(new, pick)}
+
+    def signature(rows: int) -> Any:
+        floats = [tf.TensorSpec([rows, 64], name="x"), tf.TensorSpec([8, 64], name="cache")]
+        integers = [tf.TensorSpec([2], tf.int32, name="position"), tf.TensorSpec([1], tf.int32, name="pick")]
+        return tf.function(step).get_concrete_function(*floats, *integers)
+
+    with tempfile.TemporaryDirectory() as folder:
+        tf.saved_model.save(module, folder, {"prefill": signature(2), "decode": signature(1)})
+        return bytes(tf.lite.TFLiteConverter.from_saved_model(folder).convert())
+
+
 def save(module: Any, folder: Path, signatures: Any) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     tf.saved_model.save(module, folder, signatures)
@@ -293,6 +315,7 @@ def main() -> None:
         "flag.png": flag(),
         "flat.pb": frozen(flat),
         "graph.pb": frozen(graph),
+        "decoder.tflite": decoder(),
         "half_supported.tflite": half_supported(),
         "mtcnn_interface.pb": frozen(mtcnn_interface),
         "running_total.tflite": running_total(),

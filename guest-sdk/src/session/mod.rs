@@ -153,6 +153,27 @@ impl Session {
         Ok(())
     }
 
+    /// Makes an output the value of an input after each successful run, for a model that hands its state out and takes
+    /// it back. The state stays on the host, in one buffer. It starts as whatever has been set, or else as zeros, and
+    /// [`reset_state`](Self::reset_state) makes it zeros again.
+    ///
+    /// It holds for the selected signature. Signatures that name their input alike share the state:
+    ///
+    /// ```no_run
+    /// # let mut session = wasmedge_tract_guest::Session::open("model.tflite")?;
+    /// for signature in ["prefill", "decode"] {
+    ///     session.select_signature(signature)?;
+    ///     session.feed_back("new_cache", "cache")?;
+    /// }
+    /// # Ok::<(), wasmedge_tract_guest::Error>(())
+    /// ```
+    ///
+    /// A failed run leaves the state as it was, unless the model changes it in place. The error then says so, and runs
+    /// fail until the state is reset.
+    pub fn feed_back(&mut self, output: &str, input: &str) -> Result<()> {
+        self.handle()?.feed_back(output, input)
+    }
+
     /// Copies `values` to an input, whose shape stays as the latest feed or the model has it. Where the model leaves
     /// one size open, such as the batch's, the number of values decides it.
     pub fn set_input<T: TensorType>(&mut self, input: impl TensorKey, values: &[T]) -> Result<()> {

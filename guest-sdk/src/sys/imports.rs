@@ -36,6 +36,7 @@ unsafe extern "C" {
 unsafe extern "C" {
     pub fn tract_session_select(session: u32, key: *const u8, key_len: usize) -> u32;
     pub fn tract_feed(session: u32, name: *const u8, name_len: usize, data_type: u32, shape: *const u32, shape_len: usize, data: *const u8, data_len: usize) -> u32;
+    pub fn tract_feed_back(session: u32, output: *const u8, output_len: usize, input: *const u8, input_len: usize) -> u32;
     pub fn tract_fetch(session: u32, name: *const u8, name_len: usize) -> u32;
     pub fn tract_run(session: u32, inputs: *const u32, inputs_len: usize, outputs: *const u32, outputs_len: usize) -> u32;
     pub fn tract_start(session: u32, inputs: *const u32, inputs_len: usize) -> u32;

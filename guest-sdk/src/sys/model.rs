@@ -130,6 +130,11 @@ impl Handle {
         check(unsafe { tract_session_select(self.0, key.as_ptr(), key.len()) })
     }
 
+    pub fn feed_back(&self, output: &str, input: &str) -> Result<()> {
+        // SAFETY: the host only reads the names.
+        check(unsafe { tract_feed_back(self.0, output.as_ptr(), output.len(), input.as_ptr(), input.len()) })
+    }
+
     pub fn clear(&self, what: u32) -> Result<()> {
         check(tract_session_clear(self.0, what))
     }

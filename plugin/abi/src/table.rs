@@ -62,6 +62,8 @@ macro_rules! host_functions {
                 /// a TensorFlow Lite input.
                 fn tract_feed(session: U32, name: Text, data_type: U32, shape: Words, data: Bytes)
                     -> Status = own::run::feed;
+                /// After each successful run, `output` becomes the value of `input`. See [state](#state).
+                fn tract_feed_back(session: U32, output: Text, input: Text) -> Status = own::run::feed_back;
                 /// Asks later runs for a tensor. With no fetch, and always in TensorFlow Lite, a run computes the
                 /// model's outputs.
                 fn tract_fetch(session: U32, name: Text) -> Status = own::run::fetch;

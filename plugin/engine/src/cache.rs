@@ -31,16 +31,16 @@ impl<T> Cache<T> {
         self.entries().iter().map(|entry| size(entry)).sum()
     }
 
-    /// An entry that is in use costs nothing to keep, so only idle ones count towards `most_bytes`. Returns what they
+    /// An entry that is in use costs nothing to keep, so only idle ones count towards `max_bytes`. Returns what they
     /// leave of it.
-    pub fn trim(&self, most_entries: usize, mut most_bytes: usize, size: impl Fn(&T) -> usize) -> usize {
+    pub fn trim(&self, max_entries: usize, mut max_bytes: usize, size: impl Fn(&T) -> usize) -> usize {
         let mut entries = self.entries();
-        entries.truncate(most_entries);
+        entries.truncate(max_entries);
         entries.retain(|entry| {
             let idle_bytes = if Arc::strong_count(entry) == 1 { size(entry) } else { 0 };
-            most_bytes.checked_sub(idle_bytes).map(|left| most_bytes = left).is_some()
+            max_bytes.checked_sub(idle_bytes).map(|left| max_bytes = left).is_some()
         });
-        most_bytes
+        max_bytes
     }
 }
 
@@ -66,10 +66,10 @@ impl<T> Caches<T> {
         cache
     }
 
-    /// `most_entries` is for each cache, and `most_bytes` for all together. The newest caches are served first.
-    pub fn trim(&self, most_entries: usize, mut most_bytes: usize, size: impl Fn(&T) -> usize) {
+    /// `max_entries` is for each cache, and `max_bytes` for all together. The newest caches are served first.
+    pub fn trim(&self, max_entries: usize, mut max_bytes: usize, size: impl Fn(&T) -> usize) {
         for cache in self.members().iter().rev().filter_map(Weak::upgrade) {
-            most_bytes = cache.trim(most_entries, most_bytes, &size);
+            max_bytes = cache.trim(max_entries, max_bytes, &size);
         }
     }
 }

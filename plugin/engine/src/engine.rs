@@ -2,65 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use wasmedge_tract_kernels::{self as kernels, Cpu};
-
-use crate::budget::Budget;
+use crate::budget::{Budget, Charge};
 use crate::cache::{Cache, Caches};
+use crate::config::Config;
 use crate::error::{Error, Result, bail, contain, ensure};
 use crate::executor::Context;
+use crate::fingerprint::Fingerprint;
 use crate::format::{FileKind, Format};
 use crate::import::{Source, tensorflow, tflite};
 use crate::model::{Model, Plan};
+use crate::model_file::ModelFile;
 use crate::session::{Session, SessionOptions};
-use crate::tensor::{Arena, DType};
+use crate::tensor::{Arena, DType, Tensor};
 
-const MOST_CACHED_MODELS: usize = 8;
-const MOST_CACHED_BYTES: usize = 256 << 20;
-
-/// Bounds on what one model may ask for. Memory is bounded by a [`Budget`].
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    pub model_bytes: usize,
-    /// Counted with functions and subgraphs expanded.
-    pub graph_nodes: usize,
-    /// How deep loops, branches and calls may nest.
-    pub nesting: usize,
-    /// For one run, and for preparing one.
-    pub run_time: Duration,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self { model_bytes: 2 << 30, graph_nodes: 500_000, nesting: 32, run_time: Duration::from_secs(60) }
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Config {
-    pub threads: usize,
-    pub cpu: Cpu,
-    pub limits: Limits,
-}
-
-impl Default for Config {
-    fn default() -> Self {
-        Self { threads: Self::default_threads(), cpu: Cpu::detect(), limits: Limits::default() }
-    }
-}
-
-impl Config {
-    pub fn default_threads() -> usize {
-        kernels::cores().min(4)
-    }
-
-    pub(crate) fn context(&self, arena: Arena, threads: Option<usize>) -> Context {
-        let Config { threads: most, cpu, limits } = *self;
-        let threads = threads.unwrap_or(most).min(most).max(1);
-        Context::new(arena, kernels::Context::new(cpu, threads), limits.run_time)
-    }
-}
+const MAX_CACHED_MODELS: usize = 8;
+const MAX_CACHED_BYTES: usize = 256 << 20;
 
 pub struct Engine {
     config: Config,
@@ -73,22 +30,50 @@ impl Engine {
         Self { config, models: Cache::default(), plans: Arc::default() }
     }
 
-    /// Parses a copy of a `.tflite` file or a frozen GraphDef. Bytes that were loaded lately give the same model again,
-    /// packed weights and all. Unsupported operators are no error here, so that such a model can be inspected.
+    /// Parses a `.tflite` file or a frozen GraphDef. Bytes that were loaded lately give the same model again, packed
+    /// weights and all. Unsupported operators are no error here, so that such a model can be inspected.
     pub fn load(&self, bytes: &[u8], format: Format, budget: &Budget) -> Result<Arc<Model>> {
+        self.load_from(bytes, None, format, budget)
+    }
+
+    /// The same without a copy.
+    pub fn load_file(&self, file: &mut ModelFile, format: Format, budget: &Budget) -> Result<Arc<Model>> {
+        if format != Format::TensorFlowLite {
+            return self.load(file.bytes(), format, budget);
+        }
+        let (file, charge) = file.share();
+        self.load_from(file.bytes(), Some((&file, charge)), format, budget)
+    }
+
+    fn load_from(
+        &self,
+        bytes: &[u8],
+        shared: Option<(&Tensor, Charge)>,
+        format: Format,
+        budget: &Budget,
+    ) -> Result<Arc<Model>> {
         FileKind::of(bytes).expect(format)?;
         self.check_size(bytes.len())?;
-        if let Some(model) = self.models.find(|model| model.format() == format && model.file() == Some(bytes)) {
+        let fingerprint = (format == Format::GraphDef).then(|| Fingerprint::of(bytes));
+        let is_same = |model: &Model| match fingerprint {
+            Some(_) => model.fingerprint == fingerprint,
+            None => model.tflite_bytes() == Some(bytes),
+        };
+        if let Some(model) = self.models.find(|model| model.format() == format && is_same(model)) {
             return Ok(model);
         }
-        let model = self.build(format, budget, |cx| {
-            let file = cx.arena.copy(DType::U8, &[bytes.len()], bytes)?;
+        let mut model = self.build(format, budget, |cx| {
+            let file =
+                || shared.map_or_else(|| cx.arena.copy(DType::U8, &[bytes.len()], bytes), |(file, _)| Ok(file.clone()));
             Ok(match format {
-                Format::TensorFlowLite => Box::new(tflite::open(file, &cx.arena)?),
-                Format::GraphDef => Box::new(tensorflow::open_graph_def(file, &cx.arena)?),
+                Format::TensorFlowLite => Box::new(tflite::open(file()?, &cx.arena)?),
+                Format::GraphDef => Box::new(tensorflow::open_graph_def(bytes, &cx.arena)?),
                 Format::SavedModel => bail!(BadModel, "a SavedModel is loaded from its whole folder"),
             })
         })?;
+        model.fingerprint = fingerprint;
+        model.charges.extend(shared.map(|(_, charge)| charge));
+        let model = Arc::new(model);
         self.models.insert(model.clone());
         self.trim_cache();
         Ok(model)
@@ -106,6 +91,7 @@ impl Engine {
         self.build(Format::SavedModel, budget, |cx| {
             Ok(Box::new(tensorflow::open_saved_model(cx, files, tags, limits)?))
         })
+        .map(Arc::new)
     }
 
     /// Opens a session. A TensorFlow Lite model is prepared here, and refused if it needs anything unsupported.
@@ -117,7 +103,7 @@ impl Engine {
     }
 
     fn trim_cache(&self) {
-        self.models.trim(MOST_CACHED_MODELS, MOST_CACHED_BYTES, Model::memory);
+        self.models.trim(MAX_CACHED_MODELS, MAX_CACHED_BYTES, Model::memory);
     }
 
     fn check_size(&self, bytes: usize) -> Result<()> {
@@ -131,10 +117,10 @@ impl Engine {
         format: Format,
         budget: &Budget,
         open: impl FnOnce(&mut Context) -> Result<Box<dyn Source>>,
-    ) -> Result<Arc<Model>> {
+    ) -> Result<Model> {
         budget.build(|account| {
-            let source = contain(|| open(&mut self.config.context(Arena::exact(account.clone()), None)));
-            Ok(Arc::new(Model::new(format, source.map_err(Error::blame_model)?, account.used(), self.plans.clone())))
+            let source = contain(|| open(&mut Context::new(&self.config, Arena::exact(account.clone()), None)));
+            Ok(Model::new(format, source.map_err(Error::blame_model)?, account, self.plans.clone()))
         })
     }
 }

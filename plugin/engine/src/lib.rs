@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! .tflite ─────┐
-//! GraphDef ────┼─ import ─▶ graph ─ plan (prune, fold, fuse, pack, group) ─▶ executor ─▶ ops ─▶ kernels or tract
+//! GraphDef ────┼─ import ─▶ graph ─ plan (fold, rewrite, pack) ─▶ schedule for these shapes ─▶ kernels
 //! SavedModel ──┘
 //! ```
 //!
@@ -14,35 +14,44 @@
 
 mod budget;
 mod cache;
+mod config;
 mod engine;
 mod entry;
 mod error;
 mod executor;
+mod fingerprint;
 mod format;
 mod graph;
 mod import;
 mod info;
 mod metadata;
 mod model;
+mod model_file;
 mod ops;
-mod pace;
 mod plan;
+mod profile;
+mod schedule;
 mod session;
 mod stream;
 mod tensor;
+#[cfg(test)]
+mod testing;
+mod weights;
 
 pub use budget::{Budget, Reservation};
-pub use engine::{Config, Engine, Limits};
+pub use config::{Config, Limits};
+pub use engine::Engine;
 pub use entry::Entry;
 pub use error::{Error, ErrorKind, Result, catch_panic};
-pub use executor::LayerTime;
 pub use format::{FileKind, Format};
 pub use import::operators;
 pub use info::{Backend, OperatorInfo, Quantization, Signature, TensorInfo};
 pub use metadata::Metadata;
 pub use model::Model;
+pub use model_file::ModelFile;
 pub use ops::{DecodedImage, ImageDecoder, set_image_decoder};
+pub use profile::LayerTime;
 pub use session::{Session, SessionOptions, Statistics};
-pub use stream::{AudioFeatures, MOST_UNREAD_RESULTS, Stream, StreamMode, StreamOptions, StreamResult};
+pub use stream::{AudioFeatures, MAX_UNREAD_RESULTS, Stream, StreamMode, StreamOptions, StreamResult};
 pub use tensor::{DType, Element, Tensor};
 pub use wasmedge_tract_kernels::{Canceller, Cpu, Heap};

@@ -11,7 +11,7 @@ use crate::import::tflite::flat::Table;
 use crate::model::Model;
 
 /// A packed file is small beside its model, but a few bytes can inflate to any size.
-const MOST_FILE_BYTES: u64 = 16 << 20;
+const MAX_FILE_BYTES: u64 = 16 << 20;
 
 /// The positions of fields, by table, in the model's schema and then in the metadata's.
 mod field {
@@ -98,10 +98,10 @@ impl<'a> Metadata<'a> {
 
     /// A list in the description of one input or output. It is empty if the metadata does not go that far.
     fn list_for(&self, side: usize, position: usize, list: usize) -> Result<Vec<Table<'a>>> {
-        const MOST_ENTRIES: usize = 1024;
+        const MAX_ENTRIES: usize = 1024;
         let Some(subgraph) = self.subgraph else { return Ok(Vec::new()) };
         let Some(tensor) = subgraph.tables(side)?.nth(position) else { return Ok(Vec::new()) };
-        tensor.tables(list).map(|entries| entries.take(MOST_ENTRIES).collect())
+        tensor.tables(list).map(|entries| entries.take(MAX_ENTRIES).collect())
     }
 }
 
@@ -148,9 +148,9 @@ fn unpack(archive: &[u8], name: &[u8]) -> Result<Vec<u8>> {
             other => bail!(Unsupported, "it is compressed with {other}"),
         };
         let mut file = Vec::new();
-        let read = entry.verifying_reader(contents).take(MOST_FILE_BYTES + 1).read_to_end(&mut file);
+        let read = entry.verifying_reader(contents).take(MAX_FILE_BYTES + 1).read_to_end(&mut file);
         read.map_err(|cause| unreadable(cause.into()))?;
-        ensure!(file.len() as u64 <= MOST_FILE_BYTES, BadModel, "it has over {MOST_FILE_BYTES} bytes");
+        ensure!(file.len() as u64 <= MAX_FILE_BYTES, BadModel, "it has over {MAX_FILE_BYTES} bytes");
         return Ok(file);
     }
     bail!(BadModel, "it is missing")

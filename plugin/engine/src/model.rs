@@ -3,28 +3,34 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::budget::{Budget, Reservation};
+use crate::budget::{Budget, Charge, Hold, Reservation};
 use crate::cache::{Cache, Caches};
-use crate::engine::Config;
+use crate::config::Config;
 use crate::entry::{Entry, MAX_NAMES_SHOWN};
 use crate::error::{Result, contain, error};
 use crate::executor::Context;
+use crate::fingerprint::Fingerprint;
 use crate::format::Format;
-use crate::graph::Graph;
+use crate::graph::{Graph, Value};
 use crate::import::{EntryPoint, Job, Source, TensorId};
 use crate::info::{Signature, TensorInfo};
 use crate::plan;
 use crate::tensor::{Arena, Tensor};
+use crate::weights::{Packer, WeightStore};
 
-const MOST_PLANS: usize = 8;
+const MAX_PLANS: usize = 8;
 /// For all models together: no guest is charged for a plan that is idle.
-const MOST_IDLE_PLAN_BYTES: usize = 256 << 20;
+const MAX_IDLE_PLAN_BYTES: usize = 256 << 20;
 
 pub struct Model {
     format: Format,
     pub(crate) source: Box<dyn Source>,
     /// What the parsed file holds, without the plans.
-    pub(crate) source_bytes: usize,
+    pub(crate) charges: Vec<Charge>,
+    account: Budget,
+    /// Of a GraphDef, whose bytes are not kept.
+    pub(crate) fingerprint: Option<Fingerprint>,
+    weights: WeightStore,
     plans: Arc<Cache<Plan>>,
     /// Those of all the engine's models.
     all_plans: Arc<Caches<Plan>>,
@@ -45,10 +51,14 @@ pub(crate) struct Plan {
     pub feeds: Vec<TensorId>,
     pub fetches: Vec<TensorId>,
     pub graph: Graph,
-    pub variables: Vec<Option<Tensor>>,
+    pub variables: Vec<Value>,
+    /// For each feed, whether a node changes it in place if it may.
+    pub overwrites: Vec<bool>,
     /// The variables that were taken for constants.
     frozen: Vec<usize>,
-    graph_memory: Reservation,
+    /// For the graph and its constants, and for each packed weight.
+    charges: Vec<Charge>,
+    _graph_memory: Reservation,
 }
 
 impl Plan {
@@ -57,20 +67,20 @@ impl Plan {
         changed.is_empty() || !self.frozen.iter().any(|handle| changed.contains(handle))
     }
 
-    /// All that its account holds. A layer that packs its weights only when it runs adds to that.
     pub fn bytes(&self) -> usize {
-        self.graph_memory.budget().used()
+        self.charges.iter().map(|charge| charge.bytes).sum()
+    }
+
+    /// Charges it to a budget, which pays once for whatever it has in common with other plans.
+    pub fn hold(&self, budget: &Budget) -> Result<Vec<Hold>> {
+        self.charges.iter().map(|&charge| budget.hold(charge)).collect()
     }
 }
 
 impl Model {
-    pub(crate) fn new(
-        format: Format,
-        source: Box<dyn Source>,
-        source_bytes: usize,
-        all_plans: Arc<Caches<Plan>>,
-    ) -> Self {
-        Self { format, source, source_bytes, plans: all_plans.add(), all_plans }
+    pub(crate) fn new(format: Format, source: Box<dyn Source>, account: Budget, all_plans: Arc<Caches<Plan>>) -> Self {
+        let (charges, weights) = (vec![Charge::new(account.used())], WeightStore::default());
+        Self { format, source, charges, account, fingerprint: None, weights, plans: all_plans.add(), all_plans }
     }
 
     pub fn format(&self) -> Format {
@@ -138,15 +148,17 @@ impl Model {
     }
 
     pub fn tflite_bytes(&self) -> Option<&[u8]> {
-        self.file().filter(|_| self.format == Format::TensorFlowLite)
-    }
-
-    pub(crate) fn file(&self) -> Option<&[u8]> {
         self.source.file()
     }
 
+    /// Whether a tensor is the model's own, and not one that a plan has computed.
+    fn owns(&self, tensor: &Tensor) -> bool {
+        let is_in = |file: &[u8]| file.as_ptr_range().contains(&tensor.bytes().as_ptr());
+        tensor.is_charged_to(&self.account) || self.source.file().is_some_and(is_in)
+    }
+
     pub(crate) fn memory(&self) -> usize {
-        self.source_bytes + self.plans.total(Plan::bytes)
+        self.charges.iter().map(|charge| charge.bytes).sum::<usize>() + self.plans.total(Plan::bytes)
     }
 
     /// The graph from `feeds` to `fetches`, pruned and folded but not yet fused or packed.
@@ -164,12 +176,16 @@ impl Model {
             feeds: feeds.into(),
             fetches: fetches.into(),
             graph: imported.graph,
-            variables: imported.variables,
-            graph_memory,
+            variables: imported.variables.into_iter().map(Value::from).collect(),
+            overwrites: Vec::new(),
+            charges: vec![Charge::new(cx.arena.budget().used())],
+            _graph_memory: graph_memory,
         })
     }
 
-    pub(crate) fn plan(&self, config: &Config, budget: &Budget, request: &Request) -> Result<Arc<Plan>> {
+    /// A new plan draws on the budget of `session`, and is cancelled with it.
+    pub(crate) fn plan(&self, config: &Config, session: &Context, request: &Request) -> Result<Arc<Plan>> {
+        let budget = session.arena.budget();
         let wanted = (request.entry.subgraph, request.feeds, request.fetches);
         if let Some(plan) = self
             .plans
@@ -178,11 +194,18 @@ impl Model {
             return Ok(plan);
         }
         self.trim_plans();
+        self.weights.sweep();
         let plan = budget.build(|account| {
-            let mut cx = config.context(Arena::exact(account), None);
+            let (mut cx, is_stored) = (Context::new(config, Arena::exact(account), None), |x: &Tensor| self.owns(x));
+            cx.kernels.set_canceller(session.kernels.canceller());
             contain(|| {
-                let mut plan = self.simplified(config, &mut cx, request)?;
-                plan::compile(&mut cx, &mut plan.graph)?;
+                let (mut plan, mut packer) =
+                    (self.simplified(config, &mut cx, request)?, Packer::new(&self.weights, &is_stored, budget));
+                plan::compile(&mut cx, &mut packer, &mut plan.graph)?;
+                cx.kernels.release_scratch();
+                let weights = packer.holds.iter().map(|hold| hold.charge);
+                plan.charges = [Charge::new(cx.arena.budget().used())].into_iter().chain(weights).collect();
+                plan.overwrites = plan.graph.overwritten_inputs();
                 Ok(Arc::new(plan))
             })
         })?;
@@ -192,6 +215,6 @@ impl Model {
     }
 
     pub(crate) fn trim_plans(&self) {
-        self.all_plans.trim(MOST_PLANS, MOST_IDLE_PLAN_BYTES, Plan::bytes);
+        self.all_plans.trim(MAX_PLANS, MAX_IDLE_PLAN_BYTES, Plan::bytes);
     }
 }

@@ -11,7 +11,7 @@ const LINE: usize = 64;
 struct Line([u8; LINE]);
 
 /// Accounts for scratch memory before it is allocated.
-pub trait Meter: Send + Sync {
+pub trait ScratchBudget: Send + Sync {
     /// Fails with the reason for refusing.
     fn charge(&self, bytes: usize) -> std::result::Result<(), String>;
 
@@ -22,7 +22,7 @@ pub trait Meter: Send + Sync {
 #[derive(Default)]
 pub(crate) struct Buffer {
     lines: Vec<Line>,
-    meter: Option<Arc<dyn Meter>>,
+    meter: Option<Arc<dyn ScratchBudget>>,
     charged: usize,
 }
 
@@ -33,7 +33,7 @@ impl Drop for Buffer {
 }
 
 impl Buffer {
-    pub fn metered(meter: Option<Arc<dyn Meter>>) -> Self {
+    pub fn metered(meter: Option<Arc<dyn ScratchBudget>>) -> Self {
         Self { lines: Vec::new(), meter, charged: 0 }
     }
 

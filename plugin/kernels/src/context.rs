@@ -3,7 +3,7 @@
 use crate::buffer::Buffer;
 use crate::deadline::Deadline;
 use crate::workers::{MAX_THREADS, share};
-use crate::{Canceller, Cpu, Meter, Result};
+use crate::{Canceller, Cpu, Result, ScratchBudget};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
@@ -21,7 +21,7 @@ const SLIGHT_CYCLES: usize = 1_000;
 pub struct Context {
     cpu: Cpu,
     pub(crate) deadline: Deadline,
-    meter: Option<Arc<dyn Meter>>,
+    meter: Option<Arc<dyn ScratchBudget>>,
     scratch: Vec<Scratch>,
     cursors: Vec<Cursor>,
     is_sharing: bool,
@@ -40,13 +40,13 @@ pub(crate) struct Scratch {
     pub packing: [Buffer; 2],
     pub segments: Buffer,
     pub live: Buffer,
-    meter: Option<Arc<dyn Meter>>,
+    meter: Option<Arc<dyn ScratchBudget>>,
     /// Made by the first call of `lend`.
     nested: Option<Box<(Context, [Buffer; 2])>>,
 }
 
 impl Scratch {
-    fn new(meter: &Option<Arc<dyn Meter>>) -> Self {
+    fn new(meter: &Option<Arc<dyn ScratchBudget>>) -> Self {
         let [window, panel, rows, segments, live, packing @ ..] = [(); 7].map(|()| Buffer::metered(meter.clone()));
         Self { window, panel, rows, packing, segments, live, meter: meter.clone(), nested: None }
     }
@@ -101,7 +101,7 @@ impl Context {
     }
 
     /// The same, where scratch memory is charged to `meter` as it grows.
-    pub fn metered(cpu: Cpu, threads: usize, meter: Option<Arc<dyn Meter>>) -> Self {
+    pub fn metered(cpu: Cpu, threads: usize, meter: Option<Arc<dyn ScratchBudget>>) -> Self {
         let threads = 0..threads.clamp(1, MAX_THREADS);
         Self {
             cpu,
@@ -144,8 +144,18 @@ impl Context {
         self.deadline.canceller.clone()
     }
 
+    /// Comes before any kernel has run.
+    pub fn set_canceller(&mut self, canceller: Canceller) {
+        self.deadline.canceller = canceller;
+    }
+
     pub fn check_deadline(&self) -> Result {
         self.deadline.check()
+    }
+
+    /// For work that stays on the calling thread.
+    pub(crate) fn own_scratch(&mut self) -> &mut Scratch {
+        &mut self.scratch[0]
     }
 
     /// How many threads should share this much work.
@@ -221,21 +231,21 @@ impl Context {
             return (0..tasks).try_for_each(|task| run(task, &mut self.scratch[0]));
         }
         let start = |share: usize| tasks / threads * share + (tasks % threads).min(share);
-        // Each seat's first task is its own, so with no more than that the cursors need not travel between cores.
+        // Each rank's first task is its own, so with no more than that the cursors need not travel between cores.
         let cursors = &self.cursors[..if tasks > threads { threads } else { 0 }];
         for (share, cursor) in cursors.iter().enumerate() {
             cursor.0.store(start(share) + 1, Ordering::Relaxed);
         }
         let (scratch, failure) = (Disjoint::new(&mut self.scratch), OnceLock::new());
-        share(threads, &|seat| {
-            // SAFETY: seats are distinct and below `threads`.
-            let scratch = unsafe { &mut *scratch.at(seat) };
-            let shares = (seat..threads).chain(0..seat).take(cursors.len());
+        share(threads, &|rank| {
+            // SAFETY: ranks are distinct and below `threads`.
+            let scratch = unsafe { &mut *scratch.at(rank) };
+            let shares = (rank..threads).chain(0..rank).take(cursors.len());
             let claims = shares.flat_map(|share| {
                 let claim = move || cursors[share].0.fetch_add(1, Ordering::Relaxed);
                 std::iter::repeat_with(claim).take_while(move |&task| task < start(share + 1))
             });
-            let mut tasks = [start(seat)].into_iter().chain(claims).take_while(|_| failure.get().is_none());
+            let mut tasks = [start(rank)].into_iter().chain(claims).take_while(|_| failure.get().is_none());
             if let Err(error) = tasks.try_for_each(|task| run(task, scratch)) {
                 failure.get_or_init(|| error);
             }

@@ -17,9 +17,9 @@ const UNIT: usize = 64;
 /// The sizes that may share the region. The list of holes takes smaller ones, so the allocator never calls itself.
 const SHARED: RangeInclusive<usize> = 4096..=REGION / 2;
 /// An allocation of this size repays the rest of the page that it opens.
-const REPAYS_A_PAGE: usize = HUGE_PAGE / 4;
+const MIN_OPENING_SIZE: usize = HUGE_PAGE / 4;
 /// Beside this much, one page that stays nearly empty is no great waste.
-const DWARFS_A_PAGE: usize = 2 * HUGE_PAGE;
+const MIN_OPENED_FOR_SMALL: usize = 2 * HUGE_PAGE;
 
 /// A global allocator. Whatever does not suit its region, or fit there, goes to the system's.
 #[derive(Default)]
@@ -43,7 +43,7 @@ impl Room {
         let tightest = self.holes.iter().filter(|&(start, end)| end - start >= len).min_by_key(|&(a, b)| b - a);
         let (start, end) = match tightest {
             Some((&start, &end)) => (start, end),
-            None if len >= REPAYS_A_PAGE || self.opened >= DWARFS_A_PAGE => {
+            None if len >= MIN_OPENING_SIZE || self.opened >= MIN_OPENED_FOR_SMALL => {
                 let last = self.holes.last_key_value().filter(|&(_, &end)| end == self.opened);
                 let start = last.map_or(self.opened, |(&start, _)| start);
                 self.opened = Some((start + len).next_multiple_of(HUGE_PAGE)).filter(|&end| end <= REGION)?;
@@ -76,7 +76,7 @@ impl Heap {
 
     fn in_region(&self, layout: Layout) -> Option<*mut u8> {
         let mut room = (SHARED.contains(&layout.size()) && layout.align() <= UNIT).then(|| self.room())?;
-        if self.start.load(Relaxed).is_null() && layout.size() >= REPAYS_A_PAGE {
+        if self.start.load(Relaxed).is_null() && layout.size() >= MIN_OPENING_SIZE {
             // SAFETY: the size is not zero.
             let start = unsafe { System.alloc(Layout::from_size_align(REGION, HUGE_PAGE).ok()?) };
             self.start.store(advised(start, REGION), Relaxed);

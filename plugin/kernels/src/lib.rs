@@ -16,7 +16,6 @@ mod convert;
 mod deadline;
 mod element;
 mod error;
-mod formula;
 mod geometry;
 mod heap;
 mod isa;
@@ -26,12 +25,13 @@ mod placement;
 mod pool;
 mod reduce;
 mod resize;
+mod rowwise;
 mod transpose;
 mod unary;
 mod workers;
 
 pub use binary::{Binary, QuantizedBinary, binary, quantized_binary};
-pub use buffer::Meter;
+pub use buffer::ScratchBudget;
 pub use context::Context;
 pub use conv::{
     Activation, Attention, Block, DynamicConv, Encoding, Epilogue, Filter, FloatConv, Heads, Link, MatMul, Order,
@@ -41,7 +41,6 @@ pub use convert::{dequantize, lookup, quantize};
 pub use deadline::Canceller;
 pub use element::{Byte, Clamp, Element, Quantization};
 pub use error::{Error, Result};
-pub use formula::{Extent, Formula, MAX_ROW_LEN, MAX_STEPS, Operand, Step};
 pub use geometry::Geometry;
 pub use heap::Heap;
 pub use isa::Cpu;
@@ -50,6 +49,7 @@ pub use peak::{Peak, measure_peak};
 pub use pool::{Pool, average_pool, max_pool};
 pub use reduce::{Reduce, argmax, reduce, softmax, sum_bytes};
 pub use resize::{Sample, resize_bilinear};
+pub use rowwise::{Extent, MAX_ROW_LEN, MAX_STEPS, Operand, RowProgram, Step};
 pub use transpose::transpose;
 pub use unary::{Unary, unary};
 pub use workers::cores;

@@ -33,7 +33,9 @@ pub fn resize_bilinear<T: Element>(
         return Ok(());
     }
     for (samples, size) in [(rows, height), (columns, width)] {
-        samples.iter().try_for_each(|sample| require(sample.low.max(sample.high) < size, "resize sample", sample))?;
+        samples.iter().try_for_each(|sample| {
+            require(sample.low.max(sample.high) < size, "position of a resize sample", sample.low.max(sample.high))
+        })?;
     }
     // Output rows that share source rows go to one task, which resizes those horizontally once.
     let band = (rows.len().div_ceil(height) * 4).min(64);

@@ -41,7 +41,7 @@ pub fn cores() -> usize {
 
 #[repr(align(128))]
 struct Worker {
-    /// Idle, or a job with the seat on offer in its low bits, or with none there once the offer is taken.
+    /// Idle, or a job with the rank on offer in its low bits, or with none there once the offer is taken.
     /// A cache line can take 300 ns to reach another core, so this one word is the whole conversation.
     offer: AtomicPtr<Job<'static>>,
     callers_cpu: AtomicUsize,
@@ -58,8 +58,8 @@ struct Job<'a> {
 const _: () = assert!(MAX_THREADS <= align_of::<Job>());
 
 impl Job<'_> {
-    fn sit(&self, seat: usize) {
-        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| (self.work)(seat))) {
+    fn run(&self, rank: usize) {
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| (self.work)(rank))) {
             *self.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(panic);
         }
     }
@@ -96,15 +96,15 @@ impl Worker {
             };
             wait_until(|| self.offer.load(Ordering::Relaxed) != IDLE, rest);
             let offer = self.offer.load(Ordering::Relaxed);
-            let seat = offer.addr() % MAX_THREADS;
-            let job = offer.wrapping_byte_sub(seat);
+            let rank = offer.addr() % MAX_THREADS;
+            let job = offer.wrapping_byte_sub(rank);
             // Following the job's references would fetch these lines one after another.
             vectorized!(cpu, isa => for line in (0..JOB_FRAMES).step_by(64) {
                 isa.prefetch(job.wrapping_byte_add(line));
             });
-            if seat > 0 && self.offer.compare_exchange(offer, job, Ordering::Acquire, Ordering::Relaxed).is_ok() {
+            if rank > 0 && self.offer.compare_exchange(offer, job, Ordering::Acquire, Ordering::Relaxed).is_ok() {
                 // SAFETY: the offer can no longer be withdrawn, so `share` keeps the job alive until the next store.
-                unsafe { &*job }.sit(seat);
+                unsafe { &*job }.run(rank);
                 self.offer.store(IDLE, Ordering::Release);
             }
         }
@@ -131,29 +131,29 @@ fn wait_until(ready: impl Fn() -> bool, mut rest: impl FnMut()) {
     }
 }
 
-/// Calls `work` once for each seat below `threads`: on a worker if one takes it in time, and otherwise here.
+/// Calls `work` once for each rank below `threads`: on a worker if one takes it in time, and otherwise here.
 /// Returns when all those calls have, and passes on a panic from any of them.
 pub(crate) fn share(threads: usize, work: &(dyn Fn(usize) + Sync)) {
     let job = Job { work, panic: Mutex::new(None) };
     let taken = ptr::from_ref(&job).cast::<Job<'static>>().cast_mut();
     let workers = &WORKERS[..threads.max(cores()).min(MAX_THREADS) - 1];
-    let (mut seats, mut asked) = (1, 0u64);
+    let (mut ranks, mut asked) = (1, 0u64);
     for (index, worker) in workers.iter().enumerate() {
-        let offer = taken.wrapping_byte_add(seats);
-        if seats < threads && worker.offer.compare_exchange(IDLE, offer, Ordering::Release, Ordering::Relaxed).is_ok() {
+        let offer = taken.wrapping_byte_add(ranks);
+        if ranks < threads && worker.offer.compare_exchange(IDLE, offer, Ordering::Release, Ordering::Relaxed).is_ok() {
             worker.wake();
-            (seats, asked) = (seats + 1, asked | 1 << index);
+            (ranks, asked) = (ranks + 1, asked | 1 << index);
         }
     }
-    [0].into_iter().chain(seats..threads).for_each(|seat| job.sit(seat));
+    [0].into_iter().chain(ranks..threads).for_each(|rank| job.run(rank));
     let asked = || {
         workers.iter().enumerate().filter(move |(index, _)| asked >> index & 1 == 1).map(|(_, worker)| &worker.offer)
     };
-    for (seat, slot) in (1..).zip(asked()) {
-        let offer = taken.wrapping_byte_add(seat);
+    for (rank, slot) in (1..).zip(asked()) {
+        let offer = taken.wrapping_byte_add(rank);
         let waiting = slot.load(Ordering::Relaxed) == offer;
         if waiting && slot.compare_exchange(offer, IDLE, Ordering::Relaxed, Ordering::Relaxed).is_ok() {
-            job.sit(seat);
+            job.run(rank);
         }
     }
     for slot in asked() {

@@ -138,6 +138,7 @@ fn own_models(add: Add) {
     add(TF, "tract_session_select", &[Handle(Object::Ledger), text("add")]);
     add(TF, "tract_tensor_describe", &[session(), text("y"), reply(), OUT]);
     add(TF, "tract_feed", &[session(), text("x"), FLOAT32, Array(words(&[1, 3]), 2), row()]);
+    add(TF, "tract_feed_back", &[session(), text("y"), text("x")]);
     add(TF, "tract_fetch", &[session(), text("y")]);
     add(TF, "tract_run", &[session(), Record("x", true), Record("y", true)]);
     add(TF, "tract_start", &[session(), Record("x", true)]);

@@ -20,13 +20,13 @@ use tokio::time::timeout;
 use crate::worker::{Answer, Job};
 
 /// Further clients wait in the kernel's queue.
-const MOST_CONNECTIONS: usize = 64;
-const MOST_HEADER_BYTES: usize = 64 << 10;
+const MAX_CONNECTIONS: usize = 64;
+const MAX_HEADER_BYTES: usize = 64 << 10;
 /// For a request's headers, and again for its body.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub async fn serve(listener: TcpListener, jobs: Sender<Job>, max_bytes: usize) -> Result<()> {
-    let slots = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+    let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     loop {
         let slot = Arc::new(slots.clone().acquire_owned().await?);
         let (stream, jobs) = (listener.accept().await?.0, jobs.clone());
@@ -36,7 +36,7 @@ pub async fn serve(listener: TcpListener, jobs: Sender<Job>, max_bytes: usize) -
                 Ok::<_, Infallible>(response(answer.unwrap_or_else(refusal)))
             });
             let mut http = http1::Builder::new();
-            http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MOST_HEADER_BYTES);
+            http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_HEADER_BYTES);
             // A broken connection concerns its client alone.
             let _ = http.serve_connection(TokioIo::new(stream), service).await;
         });

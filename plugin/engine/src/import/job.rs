@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 
 use crate::budget::Reservation;
-use crate::engine::Limits;
+use crate::config::Limits;
 use crate::error::{Result, ensure};
 use crate::executor::Context;
 use crate::graph::{Graph, Node, Wire};
@@ -59,8 +59,8 @@ impl<'a> Job<'a> {
 
     /// An operator may become a few nodes for each of its inputs or outputs, and is charged for them only afterwards.
     pub(super) fn expect_room(&self, tensors: usize) -> Result<()> {
-        const MOST_BYTES_PER_TENSOR: usize = 4096;
-        self.arena.reserve(tensors.saturating_mul(MOST_BYTES_PER_TENSOR)).map(drop)
+        const MAX_BYTES_PER_TENSOR: usize = 4096;
+        self.arena.reserve(tensors.saturating_mul(MAX_BYTES_PER_TENSOR)).map(drop)
     }
 
     /// Comes before an operator with so many inputs is added to a graph.

@@ -59,8 +59,10 @@ pub(crate) struct EntryPoint {
 pub(crate) trait Source: Send + Sync {
     fn interface(&self) -> &Interface;
 
-    /// The bytes that were loaded, for a format that is one file.
-    fn file(&self) -> Option<&[u8]>;
+    /// The bytes of a `.tflite` file, which is read where it lies. Other formats are decoded, and their files let go.
+    fn file(&self) -> Option<&[u8]> {
+        None
+    }
 
     /// Runs on every feed and fetch, so it must not allocate when it finds a name again.
     fn find(&self, entry: &EntryPoint, name: &str, role: Role) -> Result<TensorId>;

@@ -165,6 +165,7 @@ pub(super) fn unsupported(dtype: DType) -> Error {
 }
 
 /// `(a, b)`
+#[derive(Clone, Copy)]
 pub(crate) struct Arithmetic {
     pub op: Binary,
     pub clamp: Option<Bounds>,
@@ -181,6 +182,10 @@ impl Op for Arithmetic {
                 unary(cx, Unary::Clamp(bounds), &y)?
             }
         })
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
     }
 }
 
@@ -202,7 +207,7 @@ pub(crate) fn binary(cx: &mut Context, op: Binary, a: &Tensor, b: &Tensor) -> Re
             None => {
                 let function = op.of_floats(dtype).filter(|_| dtype.is_float()).ok_or_else(|| unsupported(dtype))?;
                 if dtype == DType::F32 {
-                    return zip(cx, a, b, dtype, |a: f32, b| function(a.into(), b.into()) as f32);
+                    return zip(cx, a, b, dtype, move |a: f32, b| function(a.into(), b.into()) as f32);
                 }
                 cast(cx, &zip(cx, &cast(cx, a, DType::F64)?, &cast(cx, b, DType::F64)?, DType::F64, function)?, dtype)
             }
@@ -212,24 +217,41 @@ pub(crate) fn binary(cx: &mut Context, op: Binary, a: &Tensor, b: &Tensor) -> Re
 
 fn floats(cx: &mut Context, op: kernels::Binary, a: &Tensor, b: &Tensor, [min, max]: Bounds) -> Result<Tensor> {
     let clamp = kernels::Clamp { min, max };
-    by_rows(cx, a, b, &|cx, a: &[f32], b, y| kernels::binary(cx, op, a, b, clamp, y))
+    by_rows::<f32>(cx, a, b, move |cx, a, b, y| kernels::binary(cx, op, a, b, clamp, y))
 }
 
 /// Below this, a call for each run costs more than writing the broadcast operands out.
 const SHORT_RUN: usize = 512;
 
-type RowKernel<'a, T> = dyn Fn(&mut kernels::Context, &[T], &[T], &mut [T]) -> kernels::Result + 'a;
+pub(super) trait RowKernel<T>:
+    Fn(&mut kernels::Context, &[T], &[T], &mut [T]) -> kernels::Result + Send + 'static
+{
+}
+
+impl<T, K: Fn(&mut kernels::Context, &[T], &[T], &mut [T]) -> kernels::Result + Send + 'static> RowKernel<T> for K {}
+
+fn at_once<T: Element>(
+    cx: &mut Context,
+    x: [&Tensor; 2],
+    shape: &[usize],
+    kernel: impl RowKernel<T>,
+) -> Result<Tensor> {
+    cx.launch(&x, T::DTYPE, shape, move |threads, x, y| Ok(kernel(threads, x.get(0), x.get(1), y)?))
+}
 
 /// Broadcasts with a kernel that takes one whole operand, and one that is whole too or repeats.
-pub(super) fn by_rows<T: Element>(cx: &mut Context, a: &Tensor, b: &Tensor, kernel: &RowKernel<T>) -> Result<Tensor> {
-    let (left, right) = (a.as_slice::<T>()?, b.as_slice::<T>()?);
+pub(super) fn by_rows<T: Element>(
+    cx: &mut Context,
+    a: &Tensor,
+    b: &Tensor,
+    kernel: impl RowKernel<T>,
+) -> Result<Tensor> {
+    a.expect_type(T::DTYPE).and(b.expect_type(T::DTYPE))?;
     let (long, short) = if (a.len(), a.rank()) >= (b.len(), b.rank()) { (a, b) } else { (b, a) };
     if long.shape().ends_with(short.shape()) {
-        let mut y = cx.arena.alloc(T::DTYPE, long.shape())?;
-        kernel(&mut cx.kernels, left, right, y.as_mut_slice()?)?;
-        return Ok(y);
+        return at_once(cx, [a, b], long.shape(), kernel);
     }
-    let (mut y, walk) = broadcasting(cx, a, b, T::DTYPE)?;
+    let (shape, walk) = broadcasting(a, b)?;
     let (rows, run) = (walk.rows, walk.run);
     let spans = run.steps.map(|step| if step == 0 { 1 } else { run.len });
     // A whole block is one call if one operand runs through it, and the other stays on one row.
@@ -240,42 +262,43 @@ pub(super) fn by_rows<T: Element>(cx: &mut Context, a: &Tensor, b: &Tensor, kern
         _ => (rows.len, spans),
     };
     if calls > 1 && run.len < SHORT_RUN {
-        let (a, b) = (written_out::<T>(cx, a, y.shape())?, written_out::<T>(cx, b, y.shape())?);
-        kernel(&mut cx.kernels, a.as_slice()?, b.as_slice()?, y.as_mut_slice()?)?;
-        return Ok(y);
+        let (a, b) = (written_out::<T>(cx, a, &shape)?, written_out::<T>(cx, b, &shape)?);
+        return at_once(cx, [&a, &b], &shape, kernel);
     }
-    let (mut targets, mut outcome) = (y.as_mut_slice()?.chunks_exact_mut(spans[0].max(spans[1]).max(1)), Ok(()));
-    walk.blocks(&mut |block| {
-        for (row, target) in (0..calls).zip(&mut targets) {
-            let [from_a, from_b] = rows.at(block, row);
-            if outcome.is_ok() {
-                outcome = kernel(&mut cx.kernels, &left[from_a..][..spans[0]], &right[from_b..][..spans[1]], target);
+    cx.launch(&[a, b], T::DTYPE, &shape, move |threads, x, y: &mut [T]| {
+        let (mut targets, mut outcome) = (y.chunks_exact_mut(spans[0].max(spans[1]).max(1)), Ok(()));
+        let (left, right) = (x.get(0), x.get(1));
+        walk.blocks(&mut |block| {
+            for (row, target) in (0..calls).zip(&mut targets) {
+                let [from_a, from_b] = rows.at(block, row);
+                if outcome.is_ok() {
+                    outcome = kernel(threads, &left[from_a..][..spans[0]], &right[from_b..][..spans[1]], target);
+                }
             }
-        }
-    });
-    outcome?;
-    Ok(y)
+        });
+        Ok(outcome?)
+    })
 }
 
-/// `x` broadcast to `shape`. One value for each row, as in a layer normalisation, is written by the thread that
-/// will read it.
+/// `x` broadcast to `shape`. One value for each row is written by the thread that will read it.
 fn written_out<T: Element>(cx: &mut Context, x: &Tensor, shape: &[usize]) -> Result<Tensor> {
     match (x.shape().split_last(), shape.split_last()) {
         (Some((1, rows)), Some((&len, wanted))) if rows == wanted && len > 1 => {
-            let (values, mut y) = (x.as_slice::<T>()?, cx.arena.alloc(T::DTYPE, shape)?);
-            cx.kernels.for_chunks(y.as_mut_slice::<T>()?, len, len / 2, |first, chunk| {
-                chunk.chunks_exact_mut(len).zip(&values[first..]).for_each(|(row, &value)| row.fill(value));
-            })?;
-            Ok(y)
+            cx.launch(&[x], T::DTYPE, shape, move |threads, x, y: &mut [T]| {
+                let values = x.get::<T>(0);
+                Ok(threads.for_chunks(y, len, len / 2, |first, chunk| {
+                    chunk.chunks_exact_mut(len).zip(&values[first..]).for_each(|(row, &value)| row.fill(value));
+                })?)
+            })
         }
         _ => Layout::broadcast(x.shape(), shape)?.read(&cx.arena, x),
     }
 }
 
-fn broadcasting(cx: &Context, a: &Tensor, b: &Tensor, dtype: DType) -> Result<(Tensor, Walk)> {
+fn broadcasting(a: &Tensor, b: &Tensor) -> Result<(Shape, Walk)> {
     let shape = broadcast(a.shape(), b.shape())?;
     let walk = Walk::new(&Layout::broadcast(a.shape(), &shape)?, &Layout::broadcast(b.shape(), &shape)?);
-    Ok((cx.arena.alloc(dtype, &shape)?, walk))
+    Ok((shape, walk))
 }
 
 /// Applies a function to the stored values, which are as large as `T`, giving values as large as `U`.
@@ -284,36 +307,41 @@ fn zip<T: Element, U: Element>(
     a: &Tensor,
     b: &Tensor,
     dtype: DType,
-    mut f: impl FnMut(T, T) -> U,
+    f: impl Fn(T, T) -> U + Send + 'static,
 ) -> Result<Tensor> {
-    if a.len() == 1 && a.shape() == b.shape() {
-        let mut y = cx.arena.alloc(dtype, a.shape())?;
-        let value = f(*bytemuck::from_bytes(a.bytes()), *bytemuck::from_bytes(b.bytes()));
-        y.bytes_mut()?.copy_from_slice(bytemuck::bytes_of(&value));
-        return Ok(y);
-    }
-    let (mut y, walk) = broadcasting(cx, a, b, dtype)?;
-    let (a, b): (&[T], &[T]) = (bytemuck::cast_slice(a.bytes()), bytemuck::cast_slice(b.bytes()));
-    let mut runs = bytemuck::cast_slice_mut::<u8, U>(y.bytes_mut()?).chunks_exact_mut(walk.run.len.max(1));
-    let (mut meter, mut outcome) = (Meter::new(cx), Ok(()));
-    walk.blocks(&mut |block| {
-        for (row, run) in (0..walk.rows.len).zip(&mut runs) {
-            for (part, run) in run.chunks_mut(BLOCK).enumerate() {
-                if outcome.is_err() {
-                    return;
+    try_zip(cx, [a, b], dtype, move |a, b, _| f(a, b))
+}
+
+/// The same, for a function that can leave an error in its last argument.
+fn try_zip<T: Element, U: Element>(
+    cx: &Context,
+    operands @ [a, b]: [&Tensor; 2],
+    dtype: DType,
+    f: impl Fn(T, T, &mut Result<()>) -> U + Send + 'static,
+) -> Result<Tensor> {
+    let (shape, walk) = broadcasting(a, b)?;
+    cx.compute(&operands, dtype, &shape, move |meter, x, y: &mut [U]| {
+        let (a, b, mut runs, mut outcome) =
+            (x.get::<T>(0), x.get::<T>(1), y.chunks_exact_mut(walk.run.len.max(1)), Ok(()));
+        walk.blocks(&mut |block| {
+            for (row, run) in (0..walk.rows.len).zip(&mut runs) {
+                for (part, run) in run.chunks_mut(BLOCK).enumerate() {
+                    if outcome.is_err() {
+                        return;
+                    }
+                    let start = walk.run.at(walk.rows.at(block, row), part * BLOCK);
+                    let (a, b, mut f) = (&a[start[0]..], &b[start[1]..], |a, b| f(a, b, &mut outcome));
+                    match walk.run.steps {
+                        [1, 1] => run.iter_mut().zip(a).zip(b).for_each(|((y, &a), &b)| *y = f(a, b)),
+                        [1, _] => run.iter_mut().zip(a).for_each(|(y, &a)| *y = f(a, b[0])),
+                        _ => run.iter_mut().zip(b).for_each(|(y, &b)| *y = f(a[0], b)),
+                    }
+                    outcome = std::mem::replace(&mut outcome, Ok(())).and(meter.spend(run.len()));
                 }
-                let start = walk.run.at(walk.rows.at(block, row), part * BLOCK);
-                let (a, b) = (&a[start[0]..], &b[start[1]..]);
-                match walk.run.steps {
-                    [1, 1] => run.iter_mut().zip(a).zip(b).for_each(|((y, &a), &b)| *y = f(a, b)),
-                    [1, _] => run.iter_mut().zip(a).for_each(|(y, &a)| *y = f(a, b[0])),
-                    _ => run.iter_mut().zip(b).for_each(|(y, &b)| *y = f(a[0], b)),
-                }
-                outcome = meter.spend(run.len());
             }
-        }
-    });
-    outcome.map(|()| y)
+        });
+        outcome
+    })
 }
 
 fn compare(cx: &Context, table: [u8; 4], a: &Tensor, b: &Tensor) -> Result<Tensor> {
@@ -321,7 +349,7 @@ fn compare(cx: &Context, table: [u8; 4], a: &Tensor, b: &Tensor) -> Result<Tenso
         return compare(cx, table, &cast(cx, a, DType::F32)?, &cast(cx, b, DType::F32)?);
     }
     with_type!(if a.dtype() == DType::Bool { DType::U8 } else { a.dtype() }, T => {
-        zip(cx, a, b, DType::Bool, |a: T, b: T| {
+        zip(cx, a, b, DType::Bool, move |a: T, b: T| {
             let (less, equal, greater) = (u8::from(a < b), u8::from(a == b), u8::from(a > b));
             less & table[0] | equal & table[1] | greater & table[2] | !(less | equal | greater) & table[3]
         })
@@ -329,19 +357,17 @@ fn compare(cx: &Context, table: [u8; 4], a: &Tensor, b: &Tensor) -> Result<Tenso
 }
 
 fn integers(cx: &Context, op: Binary, a: &Tensor, b: &Tensor) -> Result<Tensor> {
-    let (bits, mut undefined) = (8 * a.dtype().size() as i128, None);
-    let exact = op.of_integers().ok_or_else(|| unsupported(a.dtype()))?;
-    let mut function = |a: i128, b: i128| {
+    let (bits, exact) = (8 * a.dtype().size() as i128, op.of_integers().ok_or_else(|| unsupported(a.dtype()))?);
+    let function = move |a: i128, b: i128, outcome: &mut Result<()>| {
         let result = exact(a, b, bits);
-        undefined = undefined.or(result.is_none().then_some((a, b)));
+        match (result, &outcome, b) {
+            (None, Ok(()), 0) => *outcome = Err(error!("the integer {a} cannot be divided by zero")),
+            (None, Ok(()), _) => *outcome = Err(error!("it is not defined for the integers {a} and {b}")),
+            _ => {}
+        }
         result.unwrap_or(0) as i64
     };
-    let y = with_type!(a.dtype(), T in [i8, i16, i32, i64, u8, u16, u32, u64] => {
-        zip(cx, a, b, T::DTYPE, |a: T, b: T| T::from_i64(function(a.into(), b.into())))?
-    });
-    match undefined {
-        Some((a, 0)) => bail!("the integer {a} cannot be divided by zero"),
-        Some((a, b)) => bail!("it is not defined for the integers {a} and {b}"),
-        None => Ok(y),
-    }
+    with_type!(a.dtype(), T in [i8, i16, i32, i64, u8, u16, u32, u64] => {
+        try_zip(cx, [a, b], T::DTYPE, move |a: T, b: T, outcome| T::from_i64(function(a.into(), b.into(), outcome)))
+    })
 }

@@ -12,33 +12,31 @@ impl Op for Cast {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
         one(cast(cx, inputs.get(0)?, self.0)?)
     }
+
+    fn is_traceable(&self) -> bool {
+        true
+    }
 }
 
 pub(crate) fn cast(cx: &Context, x: &Tensor, to: DType) -> Result<Tensor> {
     use DType::*;
     match (x.dtype(), to) {
         (from, to) if from == to => Ok(x.clone()),
-        (F16, F32) => {
-            let mut y = cx.arena.alloc(F32, x.shape())?;
-            bytemuck::cast_slice::<u8, u16>(x.bytes())
-                .reinterpret_cast::<f16>()
-                .convert_to_f32_slice(y.as_mut_slice()?);
-            Ok(y)
-        }
-        (F32, F16) => {
-            let mut y = cx.arena.alloc(F16, x.shape())?;
-            bytemuck::cast_slice_mut::<u8, u16>(y.bytes_mut()?)
-                .reinterpret_cast_mut::<f16>()
-                .convert_from_f32_slice(x.as_slice()?);
-            Ok(y)
-        }
+        (F16, F32) => cx.compute(&[x], F32, x.shape(), |_, x, y| {
+            x.get::<u16>(0).reinterpret_cast::<f16>().convert_to_f32_slice(y);
+            Ok(())
+        }),
+        (F32, F16) => cx.compute(&[x], F16, x.shape(), |_, x, y: &mut [u16]| {
+            y.reinterpret_cast_mut::<f16>().convert_from_f32_slice(x.get(0));
+            Ok(())
+        }),
         (Complex64, _) => cast(cx, &complex_part(cx, x, 0)?, to),
         (_, Complex64) => complex(cx, &cast(cx, x, F32)?, &Tensor::zero(F32)),
         (F16, _) | (_, F16) => cast(cx, &cast(cx, x, F32)?, to),
         (Bool, _) => cast(cx, &x.reinterpret(&cx.arena, 0, U8, x.shape())?, to),
         (from, Bool) => {
             let flags = with_type!(from, T => map(cx, x, |value: T| u8::from(value != T::default()))?);
-            flags.reinterpret(&cx.arena, 0, Bool, x.shape())
+            Ok(flags.view(0..flags.len(), Bool, x.shape()))
         }
         (from, to) => with_type!(from, T => with_type!(to, U => map(cx, x, |value: T| value as U))),
     }
@@ -68,6 +66,10 @@ impl Op for Truncate {
             }
         })))
     }
+
+    fn is_traceable(&self) -> bool {
+        true
+    }
 }
 
 #[inline]
@@ -79,13 +81,18 @@ fn top_bit_on_overflow<U: Element>(value: f64) -> U {
     if wraps && value < 0.0 { U::from_i64(value as i64) } else { U::from_f64(value) }
 }
 
-pub(super) fn map<T: Element, U: Element>(cx: &Context, x: &Tensor, f: impl Fn(T) -> U) -> Result<Tensor> {
-    let (mut y, mut meter) = (cx.arena.alloc(U::DTYPE, x.shape())?, Meter::new(cx));
-    for (y, x) in y.as_mut_slice()?.chunks_mut(BLOCK).zip(x.as_slice()?.chunks(BLOCK)) {
-        y.iter_mut().zip(x).for_each(|(y, &x)| *y = f(x));
-        meter.spend(x.len())?;
-    }
-    Ok(y)
+pub(super) fn map<T: Element, U: Element>(
+    cx: &Context,
+    x: &Tensor,
+    f: impl Fn(T) -> U + Send + 'static,
+) -> Result<Tensor> {
+    x.expect_type(T::DTYPE)?;
+    cx.compute(&[x], U::DTYPE, x.shape(), move |meter, x, y: &mut [U]| {
+        y.chunks_mut(BLOCK).zip(x.get(0).chunks(BLOCK)).try_for_each(|(y, x)| {
+            y.iter_mut().zip(x).for_each(|(y, &x)| *y = f(x));
+            meter.spend(x.len())
+        })
+    })
 }
 
 /// A complex tensor as floats, with one more axis of length two.
@@ -124,5 +131,9 @@ impl Op for Bitcast {
             ensure!(shape.pop() == Some(to / from), "the last axis must have length {} to make {}", to / from, self.0);
         }
         one(x.reinterpret(&cx.arena, 0, self.0, &shape)?)
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
     }
 }

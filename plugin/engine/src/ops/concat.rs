@@ -11,6 +11,10 @@ impl Op for Concat {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
         one(concat(cx, &inputs.rest(1)?, inputs.get(0)?.integer()?)?)
     }
+
+    fn is_traceable(&self) -> bool {
+        true
+    }
 }
 
 pub(super) fn concat(cx: &mut Context, parts: &[&Tensor], along: i64) -> Result<Tensor> {
@@ -22,19 +26,21 @@ pub(super) fn concat(cx: &mut Context, parts: &[&Tensor], along: i64) -> Result<
         ensure!(fits && part.dtype() == first.dtype(), "{first:?} and {part:?} cannot be joined along axis {along}");
         len = len.saturating_add(part.shape()[along]);
     }
-    let mut y = cx.arena.alloc(first.dtype(), &resized(&section, along, len))?;
-    let [outer, _, inner] = y.around(along);
-    let (line, size) = (len * inner * y.dtype().size(), y.dtype().size());
-    // A chunk takes all its parts while it is in cache.
-    cx.kernels.for_chunks(y.bytes_mut()?, line, line / 8 + 2 * parts.len(), |first, chunk| {
-        let (rows, mut start) = (chunk.len() / line, 0);
-        for part in parts {
-            let width = part.len() / outer * size;
-            copy_rows([rows, width], &part.bytes()[first * width..], width, &mut chunk[start..], line);
-            start += width;
-        }
-    })?;
-    Ok(y)
+    let shape = resized(&section, along, len);
+    volume(&shape)?;
+    let item = shape[along + 1..].iter().product::<usize>() * first.dtype().size();
+    let (line, widths): (_, Shape) = (len * item, parts.iter().map(|part| part.shape()[along] * item).collect());
+    cx.launch(parts, first.dtype(), &shape, move |threads, parts, y: &mut [u8]| {
+        // A chunk takes all its parts while it is in cache.
+        let join = |first: usize, chunk: &mut [u8]| {
+            let (rows, mut start) = (if chunk.len() == line { 1 } else { chunk.len() / line }, 0);
+            for (at, &width) in widths.iter().enumerate() {
+                copy_rows([rows, width], &parts.bytes(at)[first * width..], width, &mut chunk[start..], line);
+                start += width;
+            }
+        };
+        Ok(threads.for_chunks(y, line, line / 8 + 2 * widths.len(), join)?)
+    })
 }
 
 /// Joins its inputs along a new axis.
@@ -45,6 +51,10 @@ pub(crate) struct Stack {
 impl Op for Stack {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
         one(stack(cx, &inputs.rest(0)?, self.axis)?)
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
     }
 }
 
@@ -73,6 +83,10 @@ impl Op for Split {
             None => Shape::from_elem(len / self.parts.max(1), self.parts),
         };
         split(cx, x, along, &lengths)?.map(|part| Ok(part?.into())).collect()
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
     }
 }
 
@@ -106,5 +120,9 @@ impl Op for Unstack {
         let along = axis(self.axis, x.rank())?;
         let shape = joined(&[&x.shape()[..along], &x.shape()[along + 1..]]);
         split(cx, x, along, &Shape::from_elem(1, self.parts))?.map(|part| Ok(part?.reshape(&shape)?.into())).collect()
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
     }
 }

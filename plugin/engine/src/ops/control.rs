@@ -14,6 +14,10 @@ impl Op for Forward {
     fn is_signal(&self) -> bool {
         true
     }
+
+    fn is_traceable(&self) -> bool {
+        true
+    }
 }
 
 /// TensorFlow's truth: a scalar is true unless zero, anything else unless empty.
@@ -50,6 +54,10 @@ impl Op for Merge {
             None => tvec![Value::Absent, Value::Absent],
         })
     }
+
+    fn is_traceable(&self) -> bool {
+        true
+    }
 }
 
 /// `(selector, arguments...)`: runs one of its graphs on the arguments.
@@ -79,6 +87,10 @@ impl Op for Case {
 
     fn bodies_mut(&mut self) -> &mut [Graph] {
         &mut self.branches
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
     }
 }
 
@@ -112,6 +124,10 @@ impl Op for While {
 
     fn bodies_mut(&mut self) -> &mut [Graph] {
         &mut self.0
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
     }
 }
 

@@ -1,5 +1,6 @@
 //! Reading elements by index. These read constants such as embedding tables in place, and check every index.
 
+use super::cast::cast;
 use super::prelude::*;
 
 /// `(x, indices, axis)`. The first `batch_axes` axes of `x` and `indices` go together.
@@ -11,29 +12,37 @@ impl Op for Gather {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
         let [x, picks, along] = inputs.first()?;
         let along = axis(along.integer()?, x.rank())?;
-        if (along, self.batch_axes, picks.rank()) == (0, 0, 0) && !x.is_empty() {
+        if (along, self.batch_axes, picks.rank()) == (0, 0, 0) && !x.is_empty() && picks.is_known() {
             return one(x.row(index(picks.integer()?, x.shape()[0])?)?);
         }
         let batch_axes = if self.batch_axes < 0 { self.batch_axes + picks.rank() as i64 } else { self.batch_axes };
         let (batch, per_item) = picks.shape().split_at(index(batch_axes, along.min(picks.rank()) + 1)?);
         ensure!(x.shape().starts_with(batch), "the first {batch_axes} axes of the tensor and its indices differ");
         let shape = joined(&[&x.shape()[..along], per_item, &x.shape()[along + 1..]]);
-        let mut y = cx.arena.alloc(x.dtype(), &shape)?;
-        if y.is_empty() {
-            return one(y);
+        if volume(&shape)? == 0 {
+            return one(cx.arena.alloc(x.dtype(), &shape)?);
         }
-        let [outer, len, inner] = x.around(along);
-        let (count, blocks_per_item) = (volume(per_item)?, outer / volume(batch)?);
-        let (run, mut meter) = (inner * x.dtype().size(), Meter::new(cx));
-        let picks = picks.clone().reshape(&[volume(batch)?, count])?;
-        for (block, target) in y.bytes_mut()?.chunks_exact_mut(count * run).enumerate() {
-            let source = &x.bytes()[block * len * run..];
-            for (pick, target) in picks.row(block / blocks_per_item)?.integers()?.zip(target.chunks_exact_mut(run)) {
-                target.copy_from_slice(&source[index(pick, len)? * run..][..run]);
-                meter.spend(inner)?;
+        ensure!(
+            picks.dtype().is_integer() || picks.dtype() == DType::Bool,
+            WrongType,
+            "expected integers, got {picks:?}"
+        );
+        let ([outer, len, inner], picks) = (x.around(along), cast(cx, picks, DType::I64)?);
+        let (count, blocks_per_item, run) = (volume(per_item)?, outer / volume(batch)?, inner * x.dtype().size());
+        one(cx.compute(&[x, &picks], x.dtype(), &shape, move |meter, x, y: &mut [u8]| {
+            for (block, target) in y.chunks_exact_mut(count * run).enumerate() {
+                let (source, picks) = (&x.bytes(0)[block * len * run..], &x.get(1)[block / blocks_per_item * count..]);
+                for (&pick, target) in picks.iter().zip(target.chunks_exact_mut(run)) {
+                    target.copy_from_slice(&source[index(pick, len)? * run..][..run]);
+                    meter.spend(inner)?;
+                }
             }
-        }
-        one(y)
+            Ok(())
+        })?)
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
     }
 }
 
@@ -114,7 +123,8 @@ impl Op for Select {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
         let [condition, a, b] = inputs.first()?;
         condition.expect_type(DType::Bool)?;
-        if condition.len() == 1 && condition.rank() <= a.rank() && (a.dtype(), a.shape()) == (b.dtype(), b.shape()) {
+        let is_one_flag = condition.is_known() && condition.len() == 1 && condition.rank() <= a.rank();
+        if is_one_flag && (a.dtype(), a.shape()) == (b.dtype(), b.shape()) {
             return one(if condition.bytes()[0] != 0 { a } else { b }.clone());
         }
         let mut conditions = Shape::from(condition.shape());
@@ -122,7 +132,7 @@ impl Op for Select {
             conditions.resize(a.rank(), 1);
         }
         let shape = broadcast(&conditions, &broadcast(a.shape(), b.shape())?)?;
-        let mut y = cx.arena.unshare(super::generate::broadcast_to(cx, b, &shape)?)?;
+        let others = super::generate::broadcast_to(cx, b, &shape)?;
         a.expect_type(b.dtype())?;
         let walk = Walk::new(&Layout::broadcast(&conditions, &shape)?, &Layout::broadcast(a.shape(), &shape)?);
         let overwrite = match a.dtype().size() {
@@ -131,8 +141,14 @@ impl Op for Select {
             4 => overwrite::<u32>,
             _ => overwrite::<u64>,
         };
-        overwrite(&walk, condition.bytes(), a.bytes(), y.bytes_mut()?);
-        one(y)
+        one(cx.arena.update(others, &[condition, a], move |x, y| {
+            overwrite(&walk, x.bytes(0), x.bytes(1), y);
+            Ok(())
+        })?)
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
     }
 }
 

@@ -11,6 +11,10 @@ impl Op for BroadcastTo {
         let [x, shape] = inputs.first()?;
         one(broadcast_to(cx, x, &shape.to_shape()?)?)
     }
+
+    fn is_traceable(&self) -> bool {
+        true
+    }
 }
 
 pub(super) fn broadcast_to(cx: &Context, x: &Tensor, shape: &[usize]) -> Result<Tensor> {
@@ -30,9 +34,13 @@ impl Op for FillLike {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
         let x = inputs.get(0)?;
         one(match self.0 {
-            0 => cx.arena.zeros(x.dtype(), x.shape())?,
+            0 => broadcast_to(cx, &Tensor::zero(x.dtype()), x.shape())?,
             value => broadcast_to(cx, &cast(cx, &cx.arena.filled(&[], value)?, x.dtype())?, x.shape())?,
         })
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
     }
 }
 

@@ -6,7 +6,7 @@ use super::concat::{concat, split, stack};
 use super::prelude::*;
 use super::shape::indices;
 use crate::budget::Reservation;
-use crate::tensor::MOST_AXES;
+use crate::tensor::MAX_AXES;
 
 pub(crate) struct TensorList {
     dtype: DType,
@@ -105,7 +105,7 @@ impl TensorList {
         hint: Option<&Tensor>,
     ) -> Result<(Vec<Tensor>, Reservation)> {
         let hinted = hint.map_or(0, Tensor::len).max(self.item_shape.as_ref().map_or(0, TVec::len));
-        let item_bytes = self.item_bytes.max(handle_bytes(hinted.min(MOST_AXES)));
+        let item_bytes = self.item_bytes.max(handle_bytes(hinted.min(MAX_AXES)));
         let memory = cx.arena.reserve(3 * picks.len() * item_bytes)?;
         let (mut items, mut zeros) = (Vec::with_capacity(picks.len()), None);
         for at in picks {

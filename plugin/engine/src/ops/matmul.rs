@@ -21,6 +21,10 @@ impl Op for MatMul {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
         one(self.multiply(cx, inputs.get(0)?, inputs.get(1)?)?)
     }
+
+    fn is_traceable(&self) -> bool {
+        true
+    }
 }
 
 impl MatMul {
@@ -38,7 +42,7 @@ impl MatMul {
         let outer = broadcast(batch_a, batch_b)?;
         let (batch, shape) = (volume(&outer)?, joined(&[&outer, &[rows, columns]]));
         if depth == 0 || volume(&shape)? == 0 {
-            return cx.arena.zeros(a.dtype(), &shape);
+            return broadcast_to(cx, &Tensor::zero(a.dtype()), &shape);
         }
         let stacked = |x: &Tensor, matrix: [usize; 2]| {
             broadcast_to(cx, x, &joined(&[&outer, &matrix]))?.reshape(&[batch, matrix[0], matrix[1]])
@@ -69,16 +73,10 @@ impl MatMul {
             let product = EinSum::new(axes.parse::<AxesMapping>()?, tract::datum_type(a.dtype())?);
             return tract::run(cx, &product, &[&a, &b])?.reshape(&shape);
         }
-        let (sizes, mut y) = (
-            kernels::MatMul { batch, rows, depth, columns, transpose_a, transpose_b },
-            cx.arena.alloc(DType::F32, &shape)?,
-        );
-        // Each thread copies up to 16 columns and 6 rows, which matters only where those are very long.
-        let _working = (depth > 1 << 14)
-            .then(|| cx.arena.reserve(22 * size_of::<f32>() * depth * cx.kernels.threads()))
-            .transpose()?;
-        kernels::matmul(&mut cx.kernels, &sizes, a.as_slice()?, b.as_slice()?, y.as_mut_slice()?)?;
-        Ok(y)
+        let sizes = kernels::MatMul { batch, rows, depth, columns, transpose_a, transpose_b };
+        cx.launch(&[&a, &b], DType::F32, &shape, move |threads, x, y| {
+            Ok(kernels::matmul(threads, &sizes, x.get(0), x.get(1), y)?)
+        })
     }
 }
 
@@ -193,5 +191,9 @@ impl Op for Einsum {
         let shape = joined(&[&product.shape()[..batch.len()], &a.lengths(&rows), &b.lengths(&columns)]);
         one(Labelled { tensor: product.reshape(&shape)?, labels: joined(&[&batch, &rows, &columns]) }
             .arranged(cx, &result)?)
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
     }
 }

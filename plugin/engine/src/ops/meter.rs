@@ -6,14 +6,18 @@ use super::prelude::*;
 pub(super) const BLOCK: usize = 1 << 16;
 
 /// Counts a loop's work, and checks the deadline after each [`BLOCK`] of it.
-pub(super) struct Meter<'a> {
-    cx: &'a Context,
+pub(crate) struct Meter<'a> {
+    clock: &'a kernels::Context,
     unchecked: usize,
 }
 
 impl<'a> Meter<'a> {
     pub fn new(cx: &'a Context) -> Self {
-        Self { cx, unchecked: 0 }
+        Self::of(&cx.kernels)
+    }
+
+    pub fn of(clock: &'a kernels::Context) -> Self {
+        Self { clock, unchecked: 0 }
     }
 
     #[inline]
@@ -23,7 +27,7 @@ impl<'a> Meter<'a> {
             return Ok(());
         }
         self.unchecked = 0;
-        self.cx.check_deadline()
+        Ok(self.clock.check_deadline()?)
     }
 }
 
@@ -54,7 +58,8 @@ mod tests {
     #[test]
     fn long_loops_stop_when_the_time_is_up() {
         let limits = Limits { run_time: Duration::ZERO, ..Limits::default() };
-        let mut cx = Config { limits, ..Config::default() }.context(Arena::pooled(Budget::new(1 << 28)), Some(1));
+        let mut cx =
+            Context::new(&Config { limits, ..Config::default() }, Arena::pooled(Budget::new(1 << 28)), Some(1));
         let (floats, ids) = (Tensor::vector(&vec![1f64; 2 * BLOCK]), Tensor::vector(&vec![1i64; 2 * BLOCK]));
         let (zero, two) = (Tensor::scalar(0), Tensor::scalar(2));
         let cases: [(Box<dyn Op>, &[&Tensor]); 11] = [
@@ -73,7 +78,7 @@ mod tests {
         for (case, (op, operands)) in cases.into_iter().enumerate() {
             let mut builder = Builder::default();
             let wires: Vec<_> = operands.iter().map(|&operand| builder.constant(operand.clone())).collect();
-            builder.add_boxed(op, &wires, 1);
+            builder.add_shared(op.into(), &wires, 1);
             let node = &builder.graph.nodes[0];
             let outcome = node.op.eval(&mut cx, &mut Inputs::new(node, &builder.graph.constants, &mut []));
             assert_eq!(outcome.err().map(|error| error.kind()), Some(ErrorKind::Limit), "case {case}");

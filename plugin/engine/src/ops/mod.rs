@@ -14,7 +14,7 @@ mod control;
 mod conv;
 mod detection;
 mod diagonal;
-mod formula;
+mod fused;
 mod gather;
 mod generate;
 mod list;
@@ -33,6 +33,7 @@ mod recurrent;
 mod reduce;
 mod resample;
 mod resize;
+mod rowwise;
 mod scatter;
 mod search;
 mod shape;
@@ -51,10 +52,10 @@ mod window;
 pub use self::strings::{DecodedImage, ImageDecoder, set_image_decoder};
 pub(crate) use self::{
     attention::*, audio::*, axes::*, binary::*, cast::*, colour::*, combine::*, concat::*, control::*, conv::*,
-    detection::*, diagonal::*, formula::*, gather::*, generate::*, list::*, matmul::*, normalize::*, op::*, pad::*,
-    permute::*, pool::*, quantize::*, random::*, range_quantize::*, recurrent::*, reduce::*, resample::*, resize::*,
-    scatter::*, search::*, shape::*, slice::*, spectral::*, spread::*, strings::*, suppression::*, unary::*, unpool::*,
-    variable::*, volumetric::*, window::*,
+    detection::*, diagonal::*, fused::*, gather::*, generate::*, list::*, matmul::*, meter::Meter, normalize::*, op::*,
+    pad::*, permute::*, pool::*, quantize::*, random::*, range_quantize::*, recurrent::*, reduce::*, resample::*,
+    resize::*, rowwise::*, scatter::*, search::*, shape::*, slice::*, spectral::*, spread::*, strings::*,
+    suppression::*, unary::*, unpool::*, variable::*, volumetric::*, window::*,
 };
 pub(crate) use wasmedge_tract_kernels::{Order, Quantization as Affine};
 
@@ -63,7 +64,7 @@ mod prelude {
 
     pub(super) use super::axes::*;
     pub(super) use super::meter::{BLOCK, Meter, generate};
-    pub(super) use super::op::{GroupOp, Inputs, Op, Outputs, one};
+    pub(super) use super::op::{Inputs, Op, Outputs, one};
     pub(super) use crate::error::{Error, Result, bail, ensure, error};
     pub(super) use crate::executor::Context;
     pub(super) use crate::graph::Value;

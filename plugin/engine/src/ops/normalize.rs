@@ -1,6 +1,6 @@
 //! Normalisation along the last axis.
 
-use super::cast::{cast, map};
+use super::cast::cast;
 use super::prelude::*;
 
 /// The softmax of `beta` times its input.
@@ -11,12 +11,12 @@ pub(crate) struct Softmax {
 impl Op for Softmax {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
         let x = inputs.get(0)?;
-        let len = x.depth()?;
+        let (len, beta) = (x.depth()?, self.beta);
         if x.is_empty() {
             return one(x.clone());
         }
         if x.dtype() == DType::F64 {
-            let mut y = map(cx, x, |x: f64| x * f64::from(self.beta))?;
+            let mut y = cx.arena.collect(x.shape(), x.as_slice::<f64>()?.iter().map(|x| x * f64::from(beta)))?;
             for row in y.as_mut_slice::<f64>()?.chunks_exact_mut(len) {
                 let largest = row.iter().copied().fold(f64::NEG_INFINITY, f64::max);
                 let total: f64 = row.iter().map(|x| (x - largest).exp()).sum();
@@ -24,9 +24,15 @@ impl Op for Softmax {
             }
             return one(y);
         }
-        let (floats, mut y) = (cast(cx, x, DType::F32)?, cx.arena.alloc(DType::F32, x.shape())?);
-        kernels::softmax(&mut cx.kernels, len, self.beta, floats.as_slice()?, y.as_mut_slice()?)?;
+        let floats = cast(cx, x, DType::F32)?;
+        let y = cx.launch(&[&floats], DType::F32, x.shape(), move |threads, x, y| {
+            Ok(kernels::softmax(threads, len, beta, x.get(0), y)?)
+        })?;
         one(cast(cx, &y, x.dtype())?)
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
     }
 }
 

@@ -9,6 +9,7 @@ use crate::error::{Error, Result, bail, error};
 use crate::executor::Context;
 use crate::graph::{Graph, Node, Value, Wire};
 use crate::tensor::{TVec, Tensor, tvec};
+use crate::weights::{Packed, Packer};
 
 pub(crate) type Outputs = TVec<Value>;
 
@@ -18,13 +19,24 @@ pub(crate) fn one(tensor: Tensor) -> Result<Outputs> {
 }
 
 pub(crate) trait Op: Any + Send + Sync {
-    /// Computes the outputs. Nothing about the inputs is known beforehand, so it checks their types and shapes.
+    /// Checks the inputs' types and shapes, and computes the outputs.
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs>;
 
-    /// Prepares for the inputs that are constant; the others look absent here. Returns the positions of those that
-    /// `eval` no longer needs.
-    fn pack(&mut self, _cx: &mut Context, _constants: &Inputs) -> Result<&'static [usize]> {
-        Ok(&[])
+    /// Whether `eval` takes placeholders, and so infers types and shapes and can be scheduled. It must then read data
+    /// only in a kernel that it launches, or through calls that return an error for a placeholder, which it passes on.
+    fn is_traceable(&self) -> bool {
+        false
+    }
+
+    /// Whether the first input is changed in place where nothing else needs it.
+    fn overwrites_input(&self) -> bool {
+        false
+    }
+
+    /// Packs the weights among the inputs that are constant; the others look absent here. Returns the inputs that
+    /// are to be replaced, by position.
+    fn pack(&self, _cx: &Context, _packer: &mut Packer, _constants: &Inputs) -> Result<Vec<(usize, Value)>> {
+        Ok(Vec::new())
     }
 
     /// Whether the node must run even if nothing reads its outputs.
@@ -52,23 +64,23 @@ pub(crate) trait Op: Any + Send + Sync {
     }
 }
 
-/// A faster way to run some neighbouring nodes, for the types and shapes that suit it.
-pub(crate) trait GroupOp: Send + Sync {
-    /// The group's outputs, or `None` if the nodes are to run one by one, which also reports any bad input.
-    /// `inputs` are those of the first node.
-    fn eval(&self, cx: &mut Context, nodes: &[Node], inputs: &Inputs) -> Result<Option<Outputs>>;
-}
-
 /// The values on a node's input wires.
 pub(crate) struct Inputs<'a> {
     node: &'a Node,
     constants: &'a [Option<Value>],
     frame: &'a mut [Value],
+    /// Whether `take` may empty the frame.
+    moves: bool,
 }
 
 impl<'a> Inputs<'a> {
     pub fn new(node: &'a Node, constants: &'a [Option<Value>], frame: &'a mut [Value]) -> Self {
-        Self { node, constants, frame }
+        Self { node, constants, frame, moves: true }
+    }
+
+    /// Inputs that stay in the frame, so that the node can be evaluated again.
+    pub fn borrowing(node: &'a Node, constants: &'a [Option<Value>], frame: &'a mut [Value]) -> Self {
+        Self { node, constants, frame, moves: false }
     }
 
     pub fn len(&self) -> usize {
@@ -104,15 +116,11 @@ impl<'a> Inputs<'a> {
 
     #[inline]
     pub fn optional(&self, index: usize) -> Option<&Tensor> {
-        self.tensor_on(self.node.input(index))
+        self.value(index).tensor()
     }
 
-    #[inline]
-    pub fn tensor_on(&self, wire: Wire) -> Option<&Tensor> {
-        match self.on_wire(wire) {
-            Value::Tensor(tensor) => Some(tensor),
-            _ => None,
-        }
+    pub fn packed(&self, index: usize) -> Option<&Arc<Packed>> {
+        if let Value::Packed(packed) = self.value(index) { Some(packed) } else { None }
     }
 
     /// The first `N` inputs.
@@ -139,20 +147,24 @@ impl<'a> Inputs<'a> {
     /// An input to keep. On its last use it is moved, not shared, and so can be changed in place.
     pub fn take(&mut self, index: usize) -> Value {
         /// Beyond this, finding out would take longer than a copy, and quadratic time for all inputs.
-        const MOST_INPUTS: usize = 256;
+        const MAX_INPUTS: usize = 256;
         let Node { inputs, last_uses, .. } = self.node;
         let wire = self.node.input(index);
         let is_last_use = || last_uses.contains(&wire) && inputs.iter().filter(|&&other| other == wire).count() == 1;
         match self.frame.get_mut(wire.0) {
-            Some(slot) if inputs.len() <= MOST_INPUTS && is_last_use() => std::mem::take(slot),
+            Some(slot) if self.moves && inputs.len() <= MAX_INPUTS && is_last_use() => std::mem::take(slot),
             _ => self.value(index).clone(),
         }
     }
 
     /// Like [`Self::take`], for a tensor that the operator will write to.
     pub fn take_unshared(&mut self, cx: &Context, index: usize) -> Result<Tensor> {
+        cx.arena.unshare(self.take_tensor(index)?)
+    }
+
+    pub fn take_tensor(&mut self, index: usize) -> Result<Tensor> {
         match self.take(index) {
-            Value::Tensor(tensor) => cx.arena.unshare(tensor),
+            Value::Tensor(tensor) => Ok(tensor),
             other => Err(not_a_tensor(index, &other)),
         }
     }
@@ -166,7 +178,9 @@ fn not_a_tensor(index: usize, value: &Value) -> Error {
 impl fmt::Display for Inputs<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         const SHOWN: usize = 8;
-        let given = (0..self.len()).map(|index| self.value(index)).filter(|value| !value.is_absent());
+        let given = (0..self.len())
+            .map(|index| self.value(index))
+            .filter(|value| !matches!(value, Value::Absent | Value::Packed(_)));
         let shown: Vec<String> = given.take(SHOWN).map(|value| format!("{value:?}")).collect();
         write!(f, "({})", shown.join(", "))
     }

@@ -24,6 +24,10 @@ impl Op for Pad {
             Self::Symmetric => mirror(cx, x, &margins, 0)?,
         })
     }
+
+    fn is_traceable(&self) -> bool {
+        true
+    }
 }
 
 /// The elements before and after each axis.
@@ -36,14 +40,21 @@ pub(super) fn pad(cx: &Context, x: &Tensor, margins: &[[usize; 2]], value: Optio
     if shape.as_slice() == x.shape() {
         return Ok(x.clone());
     }
-    let mut y = match value {
-        Some(value) => filled_with(cx, value, &shape)?,
-        None => cx.arena.zeros(x.dtype(), &shape)?,
-    };
-    let axes = x.shape().iter().zip(margins).enumerate();
-    let inside = axes.fold(Layout::dense(&shape), |view, (axis, (&len, margin))| view.narrow(axis, margin[0], len, 1));
-    Layout::dense(x.shape()).copy(x, &inside, &mut y)?;
-    Ok(y)
+    volume(&shape)?;
+    let value = value.map_or_else(|| Ok(Tensor::zero(x.dtype())), |value| value.clone().reshape(&[]))?;
+    x.expect_type(value.dtype())?;
+    let (axes, whole, size) = (x.shape().iter().zip(margins).enumerate(), Layout::dense(&shape), x.dtype().size());
+    let inside = axes.fold(whole.clone(), |view, (axis, (&len, margin))| view.narrow(axis, margin[0], len, 1));
+    let [fill, copy] = [(Layout::broadcast(&[], &shape)?, whole), (Layout::dense(x.shape()), inside)]
+        .map(|(from, to)| Walk::new(&from, &to));
+    cx.arena.rearrange(&[x, &value], x.dtype(), &shape, move |x, y: &mut [u8]| {
+        match x.bytes(1) {
+            zero if zero.iter().all(|&byte| byte == 0) => y.fill(0),
+            value => fill.copy(size, value, y),
+        }
+        copy.copy(size, x.bytes(0), y);
+        Ok(())
+    })
 }
 
 fn mirror(cx: &Context, x: &Tensor, margins: &[[usize; 2]], skipped: usize) -> Result<Tensor> {
@@ -51,16 +62,21 @@ fn mirror(cx: &Context, x: &Tensor, margins: &[[usize; 2]], skipped: usize) -> R
     for (axis, &[before, after]) in margins.iter().enumerate().filter(|(_, margin)| **margin != [0, 0]) {
         let len = x.shape()[axis];
         ensure!(before.max(after) + skipped <= len, "margins of {before} and {after} cannot mirror a length of {len}");
-        let mut y = cx.arena.alloc(x.dtype(), &resized(x.shape(), axis, before + len + after))?;
-        let mut at = 0;
-        for (start, count, step) in
-            [((before + skipped).max(1) - 1, before, -1), (0, len, 1), (len - 1 - skipped, after, -1)]
-        {
-            let target = Layout::dense(y.shape()).narrow(axis, at, count, 1);
-            Layout::dense(x.shape()).narrow(axis, start, count, step).copy(&x, &target, &mut y)?;
-            at += count;
-        }
-        x = y;
+        let (shape, size) = (resized(x.shape(), axis, before + len + after), x.dtype().size());
+        volume(&shape)?;
+        let pieces = [
+            ((before + skipped).max(1) - 1, before, -1, 0),
+            (0, len, 1, before),
+            (len - 1 - skipped, after, -1, before + len),
+        ];
+        let walks = pieces.map(|(start, count, step, at)| {
+            let to = Layout::dense(&shape).narrow(axis, at, count, 1);
+            Walk::new(&Layout::dense(x.shape()).narrow(axis, start, count, step), &to)
+        });
+        x = cx.arena.rearrange(&[&x], x.dtype(), &shape, move |x, y| {
+            walks.iter().for_each(|walk| walk.copy(size, x.bytes(0), y));
+            Ok(())
+        })?;
     }
     Ok(x)
 }
@@ -82,6 +98,10 @@ impl Op for PadSpatial {
             added[axis] = [0, 1].map(|side| padding[side].saturating_sub(crop[side]));
         }
         one(pad(cx, &kept.read(&cx.arena, x)?, &added, None)?)
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
     }
 }
 

@@ -16,24 +16,28 @@ impl Op for Transpose {
         ensure!(complete, "{order:?} is not an order of {} axes", x.rank());
         one(transpose(cx, x, &order.iter().map(|&at| axis(at, x.rank())).collect::<Result<Shape>>()?)?)
     }
+
+    fn is_traceable(&self) -> bool {
+        true
+    }
 }
 
-pub(super) fn transpose(cx: &Context, x: &Tensor, order: &[usize]) -> Result<Tensor> {
+pub(crate) fn transpose(cx: &Context, x: &Tensor, order: &[usize]) -> Result<Tensor> {
     let view = Layout::dense(x.shape()).permute(order);
     let walk = Walk::new(&view, &Layout::dense(&view.shape));
     let (rows, run) = (walk.rows, walk.run);
     if x.dtype().size() != 4 || rows.steps[0] != 1 || rows.len.min(run.len) < 8 {
         return view.read(&cx.arena, x);
     }
-    let (mut y, mut outcome) = (cx.arena.alloc(x.dtype(), &view.shape)?, Ok(()));
-    let (source, target): (&[f32], _) = (bytemuck::cast_slice(x.bytes()), bytemuck::cast_slice_mut(y.bytes_mut()?));
-    walk.blocks(&mut |[from, to]| {
-        let (size, from_step) = ([run.len, rows.len], run.steps[0] as usize);
-        let block = kernels::transpose(cx.kernels.cpu(), size, &source[from..], from_step, &mut target[to..], run.len);
-        outcome = std::mem::replace(&mut outcome, Ok(())).and(block);
-    });
-    outcome?;
-    Ok(y)
+    let (cpu, size, from_step) = (cx.kernels.cpu(), [run.len, rows.len], run.steps[0] as usize);
+    cx.arena.rearrange(&[x], x.dtype(), &view.shape, move |x, y: &mut [f32]| {
+        let mut outcome = Ok(());
+        walk.blocks(&mut |[from, to]| {
+            let block = kernels::transpose(cpu, size, &x.get(0)[from..], from_step, &mut y[to..], run.len);
+            outcome = std::mem::replace(&mut outcome, Ok(())).and(block);
+        });
+        Ok(outcome?)
+    })
 }
 
 /// `(x, axes)`
@@ -49,6 +53,10 @@ impl Op for Reverse {
             }
         }
         one(view.read(&cx.arena, x)?)
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
     }
 }
 
@@ -95,6 +103,10 @@ impl Op for Tile {
         let tiled = view.read(&cx.arena, x)?;
         one(tiled.reshape(&repeats.iter().zip(x.shape()).map(|(times, len)| times * len).collect::<Shape>())?)
     }
+
+    fn is_traceable(&self) -> bool {
+        true
+    }
 }
 
 /// Moves square blocks of this side from height and width into the channels.
@@ -109,6 +121,10 @@ impl Op for SpaceToDepth {
         let moved = transpose(cx, &blocks, &[0, 1, 3, 2, 4, 5])?;
         one(moved.reshape(&[batch, height / side, width / side, side * side * channels])?)
     }
+
+    fn is_traceable(&self) -> bool {
+        true
+    }
 }
 
 pub(crate) struct DepthToSpace(pub usize);
@@ -121,6 +137,10 @@ impl Op for DepthToSpace {
         let blocks = x.clone().reshape(&[batch, height, width, side, side, channels / area])?;
         let moved = transpose(cx, &blocks, &[0, 1, 3, 2, 4, 5])?;
         one(moved.reshape(&[batch, height * side, width * side, channels / area])?)
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
     }
 }
 
@@ -158,6 +178,10 @@ impl Op for SpaceToBatch {
         shape[0] *= volume(&block)?;
         one(moved.reshape(&shape)?)
     }
+
+    fn is_traceable(&self) -> bool {
+        true
+    }
 }
 
 /// `(x, block shape, crops)`
@@ -182,6 +206,10 @@ impl Op for BatchToSpace {
         }
         one(view.read(&cx.arena, &moved)?)
     }
+
+    fn is_traceable(&self) -> bool {
+        true
+    }
 }
 
 /// `(x, shifts, axes)`: what is pushed off the end of an axis comes back at its start.
@@ -200,6 +228,10 @@ impl Op for Roll {
             x = concat(cx, &[&parts[1], &parts[0]], along as i64)?;
         }
         one(x)
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
     }
 }
 
@@ -228,5 +260,9 @@ impl Op for Patches {
             view = view.narrow(1 + axis, 0, counts[axis], sliding.stride[axis] as isize);
         }
         one(view.read(&cx.arena, &x)?.reshape(&[batch, counts[0], counts[1], size[0] * size[1] * channels])?)
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
     }
 }

@@ -19,6 +19,10 @@ impl Op for Pool {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
         one(self.apply(cx, inputs.get(0)?)?)
     }
+
+    fn is_traceable(&self) -> bool {
+        true
+    }
 }
 
 impl Pool {
@@ -36,13 +40,13 @@ impl Pool {
         let [batch, height, width, channels] = x.dims()?;
         let (output, padding) = self.sliding.place([height, width], self.size)?;
         let geometry = kernels::Geometry { batch, input: [height, width], output, padding };
-        let mut y = cx.arena.alloc(x.dtype(), &[batch, output[0], output[1], channels])?;
         with_type!(x.dtype(), T in [f32, u8, i8] => {
             let pool = kernels::Pool { size: self.size, stride: self.sliding.stride, channels, clamp: stored_clamp(self.clamp) };
             let kernel = if self.average { kernels::average_pool::<T> } else { kernels::max_pool::<T> };
-            kernel(&mut cx.kernels, &pool, &geometry, x.as_slice()?, y.as_mut_slice()?)?;
-        });
-        Ok(y)
+            cx.launch(&[x], x.dtype(), &[batch, output[0], output[1], channels], move |threads, x, y| {
+                Ok(kernel(threads, &pool, &geometry, x.get(0), y)?)
+            })
+        })
     }
 }
 

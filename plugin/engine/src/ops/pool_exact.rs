@@ -23,7 +23,7 @@ pub(super) fn pool_exactly(cx: &Context, pool: &Pool, x: &Tensor) -> Result<Tens
         let (image, down, across) =
             (at / (rows * columns), window(0, at / columns % rows, height), window(1, at % columns, width));
         for row in down.clone() {
-            fold(target, &x.bytes()[((image * height + row) * width + across.start) * pixel..][..across.len() * pixel]);
+            fold(target, &x.data()?[((image * height + row) * width + across.start) * pixel..][..across.len() * pixel]);
             meter.spend(across.len() * channels)?;
         }
         if pool.average {

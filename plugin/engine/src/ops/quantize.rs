@@ -16,18 +16,27 @@ impl Quantization {
     }
 
     /// Applies `f(value, scale, zero point)` to each element.
-    fn map<T: Element, U: Element>(&self, cx: &Context, x: &Tensor, f: impl Fn(T, f32, i32) -> U) -> Result<Tensor> {
+    fn map<T: Element, U: Element>(
+        &self,
+        cx: &Context,
+        x: &Tensor,
+        f: impl Fn(T, f32, i32) -> U + Send + 'static,
+    ) -> Result<Tensor> {
         if let Some(Affine { scale, zero_point }) = self.uniform() {
-            return map(cx, x, |value| f(value, scale, zero_point));
+            return map(cx, x, move |value| f(value, scale, zero_point));
         }
-        let count = self.scales.len();
-        ensure!(x.shape().get(self.axis) == Some(&count), "{count} scales do not suit axis {} of {x:?}", self.axis);
-        let (mut y, run) = (cx.arena.alloc(U::DTYPE, x.shape())?, x.around(self.axis)[2].max(1));
-        let runs = y.as_mut_slice()?.chunks_exact_mut(run).zip(x.as_slice()?.chunks_exact(run));
-        for ((y, x), (&scale, &zero)) in runs.zip(self.scales.iter().zip(&self.zero_points).cycle()) {
-            y.iter_mut().zip(x).for_each(|(y, &x)| *y = f(x, scale, zero));
-        }
-        Ok(y)
+        let (Self { scales, zero_points, axis }, count) = (self.clone(), self.scales.len());
+        ensure!(x.shape().get(axis) == Some(&count), "{count} scales do not suit axis {axis} of {x:?}");
+        x.expect_type(T::DTYPE)?;
+        let (run, memory) = (x.around(axis)[2].max(1), cx.arena.reserve(8 * count)?);
+        cx.compute(&[x], U::DTYPE, x.shape(), move |meter, x, y: &mut [U]| {
+            let (runs, _memory) = (y.chunks_exact_mut(run).zip(x.get(0).chunks_exact(run)), &memory);
+            for ((y, x), (&scale, &zero)) in runs.zip(scales.iter().zip(&zero_points).cycle()) {
+                y.iter_mut().zip(x).for_each(|(y, &x)| *y = f(x, scale, zero));
+                meter.spend(run)?;
+            }
+            Ok(())
+        })
     }
 }
 
@@ -37,13 +46,17 @@ impl Op for Dequantize {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
         one(dequantize(cx, &self.0, inputs.get(0)?)?)
     }
+
+    fn is_traceable(&self) -> bool {
+        true
+    }
 }
 
 pub(crate) fn dequantize(cx: &mut Context, from: &Quantization, x: &Tensor) -> Result<Tensor> {
     if let (DType::U8 | DType::I8, Some(from)) = (x.dtype(), from.uniform()) {
-        let mut y = cx.arena.alloc(DType::F32, x.shape())?;
-        with_type!(x.dtype(), T in [u8, i8] => kernels::dequantize::<T>(&mut cx.kernels, x.as_slice()?, from, y.as_mut_slice()?)?);
-        return Ok(y);
+        return with_type!(x.dtype(), T in [u8, i8] => cx.launch(&[x], DType::F32, x.shape(), move |threads, x, y| {
+            Ok(kernels::dequantize::<T>(threads, x.get(0), from, y)?)
+        }));
     }
     with_type!(x.dtype(), T in [u8, i8, i16, i32, i64] => {
         from.map(cx, x, |value: T, scale, zero| ((value.to_f64() - f64::from(zero)) * f64::from(scale)) as f32)
@@ -56,13 +69,18 @@ impl Op for Quantize {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
         let (x, dtype) = (inputs.get(0)?, self.1);
         if let (DType::U8 | DType::I8, Some(to)) = (dtype, self.0.uniform()) {
-            let mut y = cx.arena.alloc(dtype, x.shape())?;
-            with_type!(dtype, T in [u8, i8] => kernels::quantize::<T>(&mut cx.kernels, x.as_slice()?, to, y.as_mut_slice()?)?);
-            return one(y);
+            x.expect_type(DType::F32)?;
+            return one(with_type!(dtype, T in [u8, i8] => cx.launch(&[x], dtype, x.shape(), move |threads, x, y| {
+                Ok(kernels::quantize::<T>(threads, x.get(0), to, y)?)
+            })?));
         }
         one(with_type!(dtype, T in [u8, i8, i16, i32] => {
             self.0.map(cx, x, |value: f32, scale, zero| T::from_f64(f64::from((value / scale).round()) + f64::from(zero)))?
         }))
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
     }
 }
 
@@ -74,10 +92,14 @@ pub(crate) struct Lookup {
 impl Op for Lookup {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
         let [x, table] = inputs.first()?;
-        let table = table.bytes().try_into().map_err(|_| error!("a table has 256 bytes, got {table:?}"))?;
-        let mut y = cx.arena.alloc(self.dtype, x.shape())?;
-        kernels::lookup(&mut cx.kernels, table, x.bytes(), y.bytes_mut()?)?;
-        one(y)
+        let table: [u8; 256] = table.data()?.try_into().map_err(|_| error!("a table has 256 bytes, got {table:?}"))?;
+        one(cx.launch(&[x], self.dtype, x.shape(), move |threads, x, y| {
+            Ok(kernels::lookup(threads, &table, x.bytes(0), y)?)
+        })?)
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
     }
 }
 
@@ -100,14 +122,18 @@ impl Op for QuantizedArithmetic {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
         one(self.apply(cx, inputs.get(0)?, inputs.get(1)?)?)
     }
+
+    fn is_traceable(&self) -> bool {
+        true
+    }
 }
 
 impl QuantizedArithmetic {
     pub fn apply(&self, cx: &mut Context, a: &Tensor, b: &Tensor) -> Result<Tensor> {
-        let op = self.op.kernel().ok_or_else(|| error!(Unsupported, "{:?} is not supported on bytes", self.op))?;
+        let op = self.op.kernel().ok_or_else(|| super::binary::unsupported(a.dtype()))?;
         Ok(with_type!(a.dtype(), T in [u8, i8] => {
             let how = kernels::QuantizedBinary { op, a: self.a, b: self.b, output: self.output, clamp: stored_clamp(self.clamp) };
-            by_rows::<T>(cx, a, b, &|cx, a, b, y| kernels::quantized_binary(cx, &how, a, b, y))?
+            by_rows::<T>(cx, a, b, move |cx, a, b, y| kernels::quantized_binary(cx, &how, a, b, y))?
         }))
     }
 }
@@ -139,6 +165,13 @@ impl Op for FakeQuantize {
     }
 }
 
+/// The nearest integer to a number below 2^22. Unlike `round`, it is no call, so loops over it are vectorised.
+#[inline]
+pub(super) fn nearest(x: f32) -> f32 {
+    const NO_FRACTION: f32 = (3 << 22) as f32;
+    x + NO_FRACTION - NO_FRACTION
+}
+
 /// Rounds each row to 8 bits over its own range, as LiteRT does before it multiplies floats by 8-bit weights.
 #[derive(Clone, Copy)]
 pub(crate) struct RoundRows {
@@ -151,16 +184,22 @@ impl RoundRows {
         let scale = if self.asymmetric { (max - min) / 255.0 } else { max.max(-min) / 127.0 };
         if scale > 0.0 {
             let zero = if self.asymmetric { (-128.0 - min / scale).round() } else { 0.0 };
-            row.iter_mut().for_each(|x| *x = ((*x / scale + zero).round().clamp(-128.0, 127.0) - zero) * scale);
+            row.iter_mut().for_each(|x| *x = (nearest((*x / scale + zero).clamp(-128.0, 127.0)) - zero) * scale);
         }
     }
 }
 
 impl Op for RoundRows {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
-        let mut y = cx.arena.unshare(cast(cx, inputs.get(0)?, DType::F32)?)?;
-        let len = y.depth()?.max(1);
-        y.as_mut_slice()?.chunks_exact_mut(len).for_each(|row| self.apply(row));
-        one(y)
+        let (x, rounding) = (cast(cx, inputs.get(0)?, DType::F32)?, *self);
+        let len = x.depth()?.max(1);
+        one(cx.arena.update(x, &[], move |_, y| {
+            y.chunks_exact_mut(len).for_each(|row| rounding.apply(row));
+            Ok(())
+        })?)
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Affine;
 use super::binary::{Binary, binary};
-use super::cast::cast;
+use super::cast::{cast, map};
 use super::combine::Combine;
 use super::generate::{broadcast_to, filled_with};
 use super::prelude::*;
@@ -83,6 +83,10 @@ impl Op for Reduce {
         }
         one(cast(cx, &y, x.dtype())?.reshape(&plan.result)?)
     }
+
+    fn is_traceable(&self) -> bool {
+        true
+    }
 }
 
 /// A reduction as passes over the middle axis of `[outer, len, inner]`.
@@ -123,21 +127,24 @@ fn reduce(cx: &mut Context, how: Reduction, x: Tensor, stage: [usize; 3]) -> Res
         _ => x,
     };
     let (DType::F32, Some(kernel)) = (x.dtype(), how.kernel()) else { return fold_axis(cx, how, &x, stage) };
-    let mut y = cx.arena.alloc(DType::F32, &[stage[0], stage[2]])?;
-    kernels::reduce(&mut cx.kernels, kernel, stage, x.as_slice()?, y.as_mut_slice()?)?;
-    Ok(y)
+    cx.launch(&[&x], DType::F32, &[stage[0], stage[2]], move |threads, x, y| {
+        Ok(kernels::reduce(threads, kernel, stage, x.get(0), y)?)
+    })
 }
 
 fn fold_axis(cx: &Context, how: Reduction, x: &Tensor, [outer, len, inner]: [usize; 3]) -> Result<Tensor> {
-    let mut y = filled_with(cx, &how.identity(cx, x.dtype(), false)?, &[outer, inner])?;
-    let (fold, row, mut meter) = (how.combine().fold(x.dtype())?, (inner * x.dtype().size()).max(1), Meter::new(cx));
-    for (totals, rows) in y.bytes_mut()?.chunks_exact_mut(row).zip(x.bytes().chunks_exact(row * len.max(1))) {
-        for rows in rows.chunks(row * BLOCK.div_ceil(row)) {
-            fold(totals, rows);
-            meter.spend(rows.len())?;
+    let (identity, fold) = (how.identity(cx, x.dtype(), false)?, how.combine().fold(x.dtype())?);
+    let row = (inner * x.dtype().size()).max(1);
+    cx.compute(&[x, &identity], x.dtype(), &[outer, inner], move |meter, x, y: &mut [u8]| {
+        y.chunks_exact_mut(x.bytes(1).len()).for_each(|total| total.copy_from_slice(x.bytes(1)));
+        for (totals, rows) in y.chunks_exact_mut(row).zip(x.bytes(0).chunks_exact(row * len.max(1))) {
+            for rows in rows.chunks(row * BLOCK.div_ceil(row)) {
+                fold(totals, rows);
+                meter.spend(rows.len())?;
+            }
         }
-    }
-    Ok(y)
+        Ok(())
+    })
 }
 
 /// `(x, axes)`: the mean of quantised bytes, as a float.
@@ -151,19 +158,25 @@ impl Op for MeanOfBytes {
         let [x, axes] = inputs.first()?;
         let plan = Axes::new(x, axes, self.keep_axes)?;
         let sums = match plan.stages[..] {
-            [stage] if stage[1] <= 1 << 23 => {
-                let mut sums = cx.arena.alloc(DType::I32, &plan.result)?;
-                with_type!(x.dtype(), T in [u8, i8] => kernels::sum_bytes::<T>(&mut cx.kernels, stage, x.as_slice()?, sums.as_mut_slice()?)?);
-                sums
-            }
+            [stage] if stage[1] <= 1 << 23 => with_type!(x.dtype(), T in [u8, i8] => {
+                cx.launch(&[x], DType::I32, &plan.result, move |threads, x, y| {
+                    Ok(kernels::sum_bytes::<T>(threads, stage, x.get(0), y)?)
+                })?
+            }),
             _ => plan
                 .stages
                 .iter()
                 .try_fold(cast(cx, x, DType::I64)?, |x, &stage| reduce(cx, Reduction::Sum, x, stage))?,
         };
         let (scale, zero) = (f64::from(self.input.scale), f64::from(self.input.zero_point));
-        let mean = |sum: i64| ((sum as f64 / plan.count as f64 - zero) * scale) as f32;
-        one(cx.arena.collect(&plan.result, sums.integers()?.map(mean))?)
+        let count = plan.count as f64;
+        let mean = move |sum: f64| ((sum / count - zero) * scale) as f32;
+        one(with_type!(sums.dtype(), T in [i32, i64] => map(cx, &sums, move |sum: T| mean(sum.to_f64()))?)
+            .reshape(&plan.result)?)
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
     }
 }
 

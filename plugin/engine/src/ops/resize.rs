@@ -5,6 +5,7 @@ use kernels::Sample;
 use super::cast::cast;
 use super::pool::through_floats;
 use super::prelude::*;
+use crate::budget::Reservation;
 
 /// `(images, [height, width])`
 #[derive(Clone, Copy)]
@@ -18,10 +19,14 @@ impl Op for Resize {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
         let [x, wanted] = inputs.first()?;
         let ([_, height, width, _], [rows, columns]) = (x.dims()?, target_size(x, wanted)?);
-        let _tables = cx.arena.reserve((rows + columns) * size_of::<Sample>())?;
-        let samples: Vec<Sample> = self.samples(height, rows).chain(self.samples(width, columns)).collect();
-        let (rows, columns) = samples.split_at(rows);
-        one(if self.nearest { nearest(cx, x, rows, columns)? } else { bilinear(cx, x, rows, columns)? })
+        let memory = cx.arena.reserve((rows + columns) * size_of::<Sample>())?;
+        let (rows, columns) = (self.samples(height, rows).collect(), self.samples(width, columns).collect());
+        let grid = Grid { rows, columns, _memory: memory };
+        one(if self.nearest { grid.nearest(cx, x)? } else { grid.bilinear(cx, x)? })
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
     }
 }
 
@@ -59,29 +64,40 @@ fn between(position: f32, len: usize) -> Sample {
     Sample { low, high, weight: position - position.floor() }
 }
 
-fn bilinear(cx: &mut Context, x: &Tensor, rows: &[Sample], columns: &[Sample]) -> Result<Tensor> {
-    if !matches!(x.dtype(), DType::F32 | DType::U8 | DType::I8) {
-        return through_floats(cx, x, |cx, x| bilinear(cx, x, rows, columns));
-    }
-    let shape = x.dims()?;
-    let mut y = cx.arena.alloc(x.dtype(), &[shape[0], rows.len(), columns.len(), shape[3]])?;
-    with_type!(x.dtype(), T in [f32, u8, i8] => {
-        kernels::resize_bilinear::<T>(&mut cx.kernels, shape, rows, columns, x.as_slice()?, y.as_mut_slice()?)?;
-    });
-    Ok(y)
+/// Where each new row and column lies among the old ones.
+struct Grid {
+    rows: Vec<Sample>,
+    columns: Vec<Sample>,
+    _memory: Reservation,
 }
 
-fn nearest(cx: &mut Context, x: &Tensor, rows: &[Sample], columns: &[Sample]) -> Result<Tensor> {
-    let [batch, height, width, channels] = x.dims()?;
-    let (mut y, pixel) =
-        (cx.arena.alloc(x.dtype(), &[batch, rows.len(), columns.len(), channels])?, channels * x.dtype().size());
-    for (at, line) in y.bytes_mut()?.chunks_exact_mut((columns.len() * pixel).max(1)).enumerate() {
-        let source = &x.bytes()[(at / rows.len() * height + rows[at % rows.len()].low) * width * pixel..];
-        for (target, column) in line.chunks_exact_mut(pixel).zip(columns) {
-            target.copy_from_slice(&source[column.low * pixel..][..pixel]);
+impl Grid {
+    fn bilinear(self, cx: &mut Context, x: &Tensor) -> Result<Tensor> {
+        if !matches!(x.dtype(), DType::F32 | DType::U8 | DType::I8) {
+            return through_floats(cx, x, |cx, x| self.bilinear(cx, x));
         }
+        let from = x.dims()?;
+        let to = [from[0], self.rows.len(), self.columns.len(), from[3]];
+        with_type!(x.dtype(), T in [f32, u8, i8] => cx.launch(&[x], x.dtype(), &to, move |threads, x, y| {
+            let Self { rows, columns, .. } = &self;
+            Ok(kernels::resize_bilinear::<T>(threads, from, rows, columns, x.get(0), y)?)
+        }))
     }
-    Ok(y)
+
+    fn nearest(self, cx: &mut Context, x: &Tensor) -> Result<Tensor> {
+        let [batch, height, width, channels] = x.dims()?;
+        let (to, pixel) = ([batch, self.rows.len(), self.columns.len(), channels], channels * x.dtype().size());
+        cx.arena.rearrange(&[x], x.dtype(), &to, move |x, y: &mut [u8]| {
+            let Self { rows, columns, .. } = &self;
+            for (at, line) in y.chunks_exact_mut((columns.len() * pixel).max(1)).enumerate() {
+                let source = &x.bytes(0)[(at / rows.len() * height + rows[at % rows.len()].low) * width * pixel..];
+                for (target, column) in line.chunks_exact_mut(pixel).zip(columns) {
+                    target.copy_from_slice(&source[column.low * pixel..][..pixel]);
+                }
+            }
+            Ok(())
+        })
+    }
 }
 
 /// `(images, boxes, image of each box, [height, width])`. Boxes are in fractions of the image, corners aligned.

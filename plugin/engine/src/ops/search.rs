@@ -241,7 +241,7 @@ impl Op for Difference {
         if x.dtype().is_float() {
             present.remove(&NAN_KEY);
         }
-        let lacking = map(cx, &keys(cx, x)?, |key: u64| u8::from(!present.contains(&key)))?;
+        let lacking = map(cx, &keys(cx, x)?, move |key: u64| u8::from(!present.contains(&key)))?;
         let found = (0..len).zip(lacking.bytes()).filter(|(_, lacking)| **lacking != 0).map(|(at, _)| at);
         let shape = [found.clone().count()];
         let positions = generate(cx, &shape, found.clone().map(|at| at as i64))?;

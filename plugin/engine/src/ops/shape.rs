@@ -22,6 +22,10 @@ impl Op for Reshape {
         }
         one(x.clone().reshape(&shape).map_err(|_| error!("{x:?} cannot be reshaped to {wanted:?}"))?)
     }
+
+    fn is_traceable(&self) -> bool {
+        true
+    }
 }
 
 /// `(x, axis)`
@@ -31,6 +35,10 @@ impl Op for ExpandDims {
     fn eval(&self, _: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
         let [x, at] = inputs.first()?;
         one(expand(x, axis(at.integer()?, x.rank() + 1)?)?)
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
     }
 }
 
@@ -53,6 +61,10 @@ impl Op for Squeeze {
         }
         one(x.clone().reshape(&shape)?)
     }
+
+    fn is_traceable(&self) -> bool {
+        true
+    }
 }
 
 /// Tells one thing about its input, as integers of the given type.
@@ -70,6 +82,10 @@ impl Op for Measure {
             Self::Size(dtype) => indices(cx, dtype, &[], [x.len()])?,
             Self::Rank => indices(cx, DType::I32, &[], [x.rank()])?,
         })
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
     }
 }
 
@@ -93,6 +109,10 @@ impl Op for BroadcastShapes {
         let shape = broadcast(&a.to_shape()?, &b.to_shape()?)?;
         one(indices(cx, a.dtype(), &[shape.len()], shape)?)
     }
+
+    fn is_traceable(&self) -> bool {
+        true
+    }
 }
 
 /// Passes its input on if it has this shape, where -1 stands for any length.
@@ -104,5 +124,9 @@ impl Op for ExpectShape {
         let agrees = self.0.iter().zip(x.shape()).all(|(&wanted, &len)| wanted < 0 || wanted == len as i64);
         ensure!(agrees && x.rank() == self.0.len(), "expected shape {:?}", self.0);
         one(x.clone())
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
     }
 }

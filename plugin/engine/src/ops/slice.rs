@@ -1,7 +1,6 @@
 //! Operators that cut a box out of a tensor, or write one into it.
 
-use std::sync::OnceLock;
-
+use super::cast::cast;
 use super::concat::concat;
 use super::prelude::*;
 
@@ -23,6 +22,10 @@ impl Op for Slice {
             view = view.narrow(axis, start, count.map_err(|_| misfit())?, 1);
         }
         one(view.read(&cx.arena, x)?)
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
     }
 }
 
@@ -92,34 +95,9 @@ impl Op for StridedSlice {
         let (view, shape) = self.select(x.shape(), [begin, end, strides])?;
         one(view.read(&cx.arena, x)?.reshape(&shape)?)
     }
-}
 
-/// A [`StridedSlice`] with constant bounds, which remembers what they select from the first shape that it meets.
-pub(crate) struct FixedSlice {
-    slice: StridedSlice,
-    known: OnceLock<(Shape, Layout, Shape)>,
-}
-
-impl FixedSlice {
-    pub fn new(slice: StridedSlice) -> Self {
-        Self { slice, known: OnceLock::new() }
-    }
-}
-
-impl Op for FixedSlice {
-    fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
-        let x = inputs.get(0)?;
-        match self.known.get() {
-            Some((from, view, shape)) if **from == *x.shape() => {
-                return one(view.read(&cx.arena, x)?.reshape(shape)?);
-            }
-            Some(_) => {}
-            None => {
-                let (view, shape) = self.slice.select(x.shape(), [inputs.get(1)?, inputs.get(2)?, inputs.get(3)?])?;
-                self.known.get_or_init(|| (x.shape().into(), view, shape));
-            }
-        }
-        self.slice.eval(cx, inputs)
+    fn is_traceable(&self) -> bool {
+        true
     }
 }
 
@@ -136,10 +114,17 @@ impl Op for Splice {
             let part = |from: usize, to: usize| x.part(from * item_len, &resized(x.shape(), 0, to - from));
             return one(concat(cx, &[&part(0, start)?, rows, &part(end, len)?], 0)?);
         }
-        let mut y = inputs.take_unshared(cx, 0)?;
-        let (rows, at) = (inputs.get(3)?.bytes(), start * item_len * y.dtype().size());
-        y.bytes_mut()?[at..][..rows.len()].copy_from_slice(rows);
-        one(y)
+        let (from, to) = (Layout::dense(rows.shape()), Layout::dense(x.shape()).narrow(0, start, end - start, 1));
+        let x = inputs.take_tensor(0)?;
+        one(from.write(&cx.arena, inputs.get(3)?, &to, x)?)
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
+    }
+
+    fn overwrites_input(&self) -> bool {
+        true
     }
 }
 
@@ -148,11 +133,18 @@ pub(crate) struct StridedUpdate(pub StridedSlice);
 
 impl Op for StridedUpdate {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
-        let mut y = inputs.take_unshared(cx, 0)?;
+        let y = inputs.take_tensor(0)?;
         let (view, shape) = self.0.select(y.shape(), [inputs.get(1)?, inputs.get(2)?, inputs.get(3)?])?;
         let update = super::generate::broadcast_to(cx, inputs.get(4)?, &shape)?;
-        Layout::dense(&view.shape).copy(&update, &view, &mut y)?;
-        one(y)
+        one(Layout::dense(&view.shape).write(&cx.arena, &update, &view, y)?)
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
+    }
+
+    fn overwrites_input(&self) -> bool {
+        true
     }
 }
 
@@ -161,15 +153,28 @@ pub(crate) struct UpdateSlice;
 
 impl Op for UpdateSlice {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
-        let mut y = inputs.take_unshared(cx, 0)?;
-        let (update, begin) = (inputs.get(1)?, inputs.get(2)?.list()?);
+        let (y, update) = (inputs.take_tensor(0)?, inputs.get(1)?);
+        let begin = cast(cx, inputs.get(2)?, DType::I64)?;
         let fits = update.shape().iter().zip(y.shape()).all(|(part, whole)| part <= whole);
         ensure!(fits && update.rank() == y.rank() && begin.len() == y.rank(), "the update does not fit in {y:?}");
-        let mut view = Layout::dense(y.shape());
-        for (axis, &len) in update.shape().iter().enumerate() {
-            view = view.narrow(axis, begin[axis].clamp(0, (y.shape()[axis] - len) as i64) as usize, len, 1);
-        }
-        Layout::dense(update.shape()).copy(update, &view, &mut y)?;
-        one(y)
+        update.expect_type(y.dtype())?;
+        let (whole, size) = (Layout::dense(y.shape()), y.dtype().size());
+        let room: Shape = y.shape().iter().zip(update.shape()).map(|(whole, part)| whole - part).collect();
+        let walk = Walk::new(&Layout::dense(update.shape()), &Layout { shape: update.shape().into(), ..whole.clone() });
+        // The position is data, as a decoder's is, so it moves the box but does not make another schedule.
+        one(cx.arena.update(y, &[update, &begin], move |x, y: &mut [u8]| {
+            let axes = x.get::<i64>(1).iter().zip(&room).zip(&whole.strides);
+            let offset: isize = axes.map(|((&at, &room), stride)| at.clamp(0, room as i64) as isize * stride).sum();
+            walk.copy(size, x.bytes(0), y.get_mut(offset as usize * size..).unwrap_or_default());
+            Ok(())
+        })?)
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
+    }
+
+    fn overwrites_input(&self) -> bool {
+        true
     }
 }

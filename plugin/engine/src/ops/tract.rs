@@ -42,7 +42,7 @@ pub(crate) fn dtype(datum_type: DatumType) -> Result<DType> {
 pub(crate) fn to_tract(tensor: &Tensor) -> Result<tract::Tensor> {
     let mut copy = tract::Tensor::zero_dt(datum_type(tensor.dtype())?, tensor.shape())?;
     if !tensor.is_empty() {
-        copy.as_bytes_mut().copy_from_slice(tensor.bytes());
+        copy.as_bytes_mut().copy_from_slice(tensor.data()?);
     }
     Ok(copy)
 }
@@ -58,7 +58,7 @@ pub(crate) fn run(cx: &Context, op: &dyn TypedOp, inputs: &[&Tensor]) -> Result<
     if result.is_empty() {
         return Ok(result);
     }
-    let held: usize = inputs.iter().copied().chain([&result]).map(|x| x.bytes().len()).sum();
+    let held: usize = inputs.iter().copied().chain([&result]).map(Tensor::byte_len).sum();
     let _working = cx.arena.reserve(held.saturating_mul(WORKING_COPIES))?;
     let values = inputs.iter().map(|x| Ok(to_tract(x)?.into_tvalue())).collect::<Result<TVec<TValue>>>()?;
     match op.eval_out_of_plan(values)?.as_deref() {

@@ -123,32 +123,40 @@ impl Unary {
     fn of_floats(self, cx: &Context, x: &Tensor) -> Result<Tensor> {
         const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
         const SELU_ALPHA: f64 = 1.673_263_242_354_377_3;
-        let function: &dyn Fn(f64) -> f64 = match self {
-            Self::Clamp([min, max]) => &move |x| if x.is_nan() { x } else { x.max(min.into()).min(max.into()) },
-            Self::Elu => &|x| if x < 0.0 { x.exp_m1() } else { x },
-            Self::Erf => &libm::erf,
-            Self::Erfc => &libm::erfc,
-            Self::Expm1 => &f64::exp_m1,
-            Self::Gelu => &|x| 0.5 * x * libm::erfc(-x * std::f64::consts::FRAC_1_SQRT_2),
-            Self::GeluTanh => {
-                &|x| 0.5 * x * (1.0 + ((x + 0.044715 * x * x * x) * std::f64::consts::FRAC_2_PI.sqrt()).tanh())
+        let function: fn(f64) -> f64 = match self {
+            Self::Clamp([min, max]) => {
+                return self.in_doubles(cx, x, move |x| if x.is_nan() { x } else { x.max(min.into()).min(max.into()) });
             }
-            Self::HardSwish => &|x| x * (x + 3.0).clamp(0.0, 6.0) / 6.0,
-            Self::IsFinite => &|x| u8::from(x.is_finite()).into(),
-            Self::IsInf => &|x| u8::from(x.is_infinite()).into(),
-            Self::IsNan => &|x| u8::from(x.is_nan()).into(),
-            Self::LeakyRelu(slope) => &move |x| if x < 0.0 { x * f64::from(slope) } else { x },
-            Self::Log1p => &f64::ln_1p,
-            Self::LogGamma => &libm::lgamma,
-            Self::Logistic => &|x| 1.0 / (1.0 + (-x).exp()),
-            Self::Round => &f64::round_ties_even,
-            Self::Selu => &|x| SELU_SCALE * if x < 0.0 { SELU_ALPHA * x.exp_m1() } else { x },
-            Self::Softplus => &|x| x.max(0.0) + (-x.abs()).exp().ln_1p(),
-            Self::Softsign => &|x| x / (1.0 + x.abs()),
+            Self::Elu => |x| if x < 0.0 { x.exp_m1() } else { x },
+            Self::Erf => libm::erf,
+            Self::Erfc => libm::erfc,
+            Self::Expm1 => f64::exp_m1,
+            Self::Gelu => |x| 0.5 * x * libm::erfc(-x * std::f64::consts::FRAC_1_SQRT_2),
+            Self::GeluTanh => {
+                |x| 0.5 * x * (1.0 + ((x + 0.044715 * x * x * x) * std::f64::consts::FRAC_2_PI.sqrt()).tanh())
+            }
+            Self::HardSwish => |x| x * (x + 3.0).clamp(0.0, 6.0) / 6.0,
+            Self::IsFinite => |x| u8::from(x.is_finite()).into(),
+            Self::IsInf => |x| u8::from(x.is_infinite()).into(),
+            Self::IsNan => |x| u8::from(x.is_nan()).into(),
+            Self::LeakyRelu(slope) => {
+                return self.in_doubles(cx, x, move |x| if x < 0.0 { x * f64::from(slope) } else { x });
+            }
+            Self::Log1p => f64::ln_1p,
+            Self::LogGamma => libm::lgamma,
+            Self::Logistic => |x| 1.0 / (1.0 + (-x).exp()),
+            Self::Round => f64::round_ties_even,
+            Self::Selu => |x| SELU_SCALE * if x < 0.0 { SELU_ALPHA * x.exp_m1() } else { x },
+            Self::Softplus => |x| x.max(0.0) + (-x.abs()).exp().ln_1p(),
+            Self::Softsign => |x| x / (1.0 + x.abs()),
             _ => return Err(unsupported(x.dtype())),
         };
+        self.in_doubles(cx, x, function)
+    }
+
+    fn in_doubles(self, cx: &Context, x: &Tensor, function: impl Fn(f64) -> f64 + Send + 'static) -> Result<Tensor> {
         let y = match x.dtype() {
-            DType::F32 => map(cx, x, |x: f32| function(x.into()) as f32)?,
+            DType::F32 => map(cx, x, move |x: f32| function(x.into()) as f32)?,
             _ => map(cx, &cast(cx, x, DType::F64)?, function)?,
         };
         cast(cx, &y, if matches!(self, Self::IsFinite | Self::IsInf | Self::IsNan) { DType::Bool } else { x.dtype() })
@@ -156,25 +164,32 @@ impl Unary {
 
     /// Wraps on overflow.
     fn of_integers(self, cx: &Context, x: &Tensor) -> Result<Tensor> {
-        let function: &dyn Fn(i128) -> i128 = match self {
-            Self::Abs => &i128::abs,
+        let mut bounds = [i128::MIN, i128::MAX];
+        let function: fn(i128) -> i128 = match self {
+            Self::Abs => i128::abs,
             Self::Ceil | Self::Floor | Self::Round => return Ok(x.clone()),
-            Self::Clamp(bounds) => {
-                let [min, max] = bounds.map(|bound| bound as i128);
-                &move |x| x.max(min).min(max)
+            Self::Clamp(given) => {
+                bounds = given.map(|bound| bound as i128);
+                |x| x
             }
-            Self::Neg => &|x| -x,
-            Self::Sign => &i128::signum,
-            Self::Square => &|x| x.wrapping_mul(x),
+            Self::Neg => |x| -x,
+            Self::Sign => i128::signum,
+            Self::Square => |x| x.wrapping_mul(x),
             _ => return Err(unsupported(x.dtype())),
         };
-        with_type!(x.dtype(), T in [i8, i16, i32, i64, u8, u16, u32, u64] => map(cx, x, |x: T| function(x.into()) as T))
+        with_type!(x.dtype(), T in [i8, i16, i32, i64, u8, u16, u32, u64] => {
+            map(cx, x, move |x: T| function(x.into()).max(bounds[0]).min(bounds[1]) as T)
+        })
     }
 }
 
 impl Op for Unary {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
         one(unary(cx, *self, inputs.get(0)?)?)
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
     }
 }
 
@@ -188,18 +203,22 @@ impl Op for Swish {
             let gate = unary(cx, Unary::Logistic, x)?;
             return one(super::binary(cx, super::Binary::Mul, x, &gate)?);
         }
-        let mut y = cx.arena.alloc(DType::F32, x.shape())?;
-        kernels::unary(&mut cx.kernels, kernels::Unary::Swish, x.as_slice()?, y.as_mut_slice()?)?;
-        one(y)
+        one(floats(cx, kernels::Unary::Swish, x)?)
     }
+
+    fn is_traceable(&self) -> bool {
+        true
+    }
+}
+
+fn floats(cx: &mut Context, function: kernels::Unary, x: &Tensor) -> Result<Tensor> {
+    cx.launch(&[x], DType::F32, x.shape(), move |threads, x, y| Ok(kernels::unary(threads, function, x.get(0), y)?))
 }
 
 pub(crate) fn unary(cx: &mut Context, op: Unary, x: &Tensor) -> Result<Tensor> {
     let dtype = x.dtype();
     if let (DType::F32, Some(kernel)) = (dtype, op.kernel()) {
-        let mut y = cx.arena.alloc(dtype, x.shape())?;
-        kernels::unary(&mut cx.kernels, kernel, x.as_slice()?, y.as_mut_slice()?)?;
-        return Ok(y);
+        return floats(cx, kernel, x);
     }
     match op.tract() {
         Some(theirs) if dtype.is_float() || matches!(op, Unary::Not | Unary::Invert) => {

@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 
-fn slot<'a>(cx: &'a mut Context, handle: &Tensor) -> Result<&'a mut Option<Tensor>> {
+fn slot<'a>(cx: &'a mut Context, handle: &Tensor) -> Result<&'a mut Value> {
     let at = index(handle.integer()?, cx.variables.len())?;
     Ok(&mut cx.variables[at])
 }
@@ -12,7 +12,10 @@ pub(crate) struct ReadVariable;
 
 impl Op for ReadVariable {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
-        one(slot(cx, inputs.get(0)?)?.clone().ok_or_else(|| error!("the variable has never been given a value"))?)
+        one(slot(cx, inputs.get(0)?)?
+            .tensor()
+            .cloned()
+            .ok_or_else(|| error!("the variable has never been given a value"))?)
     }
 
     fn is_foldable(&self) -> bool {
@@ -25,7 +28,7 @@ pub(crate) struct AssignVariable;
 
 impl Op for AssignVariable {
     fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
-        *slot(cx, inputs.get(0)?)? = inputs.optional(1).cloned();
+        *slot(cx, inputs.get(0)?)? = inputs.optional(1).cloned().into();
         Ok(Outputs::new())
     }
 

@@ -51,7 +51,7 @@ impl Folder<'_> {
         }
         if !node.op.bodies().is_empty() {
             self.share_constants_with_bodies(&mut node);
-            node.op.bodies_mut().iter_mut().try_for_each(|body| fold(cx, body))?;
+            node.bodies_mut().iter_mut().try_for_each(|body| fold(cx, body))?;
         }
         self.graph.nodes.push(node);
         Ok(())
@@ -110,7 +110,7 @@ impl Folder<'_> {
                 self.alias(output, input);
             }
         }
-        for body in node.op.bodies_mut() {
+        for body in node.bodies_mut() {
             for (wire, argument) in body.inputs.iter().zip(&arguments).filter(|(_, argument)| argument.is_some()) {
                 body.constants[wire.0].clone_from(argument);
             }

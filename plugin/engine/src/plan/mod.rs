@@ -1,58 +1,57 @@
-//! Turns an imported graph into one that is ready to run: prune, fold, fuse, pack, group, schedule.
+//! Turns an imported graph into one that is ready to be scheduled: prune, fold, rewrite, pack, fuse.
 
-mod attention;
-mod blocks;
-mod dilate;
 mod fold;
-mod formulas;
-mod fuse;
-mod gates;
-mod groups;
-mod halves;
 mod prune;
-mod slices;
+mod rewrite;
+mod rowwise;
+mod rules;
 #[cfg(test)]
 mod tests;
 mod variables;
 
 use std::collections::BTreeMap;
 
+use crate::budget::Hold;
 use crate::error::{ErrorKind, Result, error};
 use crate::executor::Context;
 use crate::graph::{Graph, Node, Value, Wire};
-use crate::ops::{Forward, Inputs, Refused};
-use crate::tensor::Tensor;
+use crate::ops::{Inputs, Refused};
+use crate::tensor::{DType, Tensor};
+use crate::weights::{Packer, WeightStore};
+use rewrite::rewrite;
 
 /// Prunes and folds, which leaves plain operators on plain constants. Variables that have a value in `fixed` and that
 /// the graph never writes become constants; their handles are returned.
 pub(crate) fn simplify(cx: &mut Context, graph: &mut Graph, fixed: &[Option<Tensor>]) -> Result<Vec<usize>> {
-    halves::keep_halves(graph);
     prune::prune(graph);
+    if graph.constants.iter().flatten().filter_map(Value::tensor).any(|constant| constant.dtype() == DType::F16) {
+        rewrite(cx, graph, rules::BEFORE_FOLDING)?;
+    }
     fold::fold(cx, graph)?;
     let frozen = variables::freeze(graph, fixed);
-    if dilate::dilate(graph) || !frozen.is_empty() {
+    if !frozen.is_empty() {
         fold::fold(cx, graph)?;
     }
     prune::prune(graph);
+    rewrite(cx, graph, rules::CANONICAL)?;
     refuse_what_is_left(graph).map(|()| frozen)
 }
 
-/// Fuses, packs, groups and schedules a simplified graph.
-pub(crate) fn compile(cx: &mut Context, graph: &mut Graph) -> Result<()> {
-    for body in graph.nodes.iter_mut().flat_map(|node| node.op.bodies_mut()) {
-        compile(cx, body)?;
-    }
-    slices::shorten_slices(graph);
-    gates::merge_gates(cx, graph)?;
-    prune::prune(graph);
-    fuse::fuse(cx, graph)?;
-    prune::prune(graph);
-    pack(cx, graph)?;
-    attention::group_attention(graph);
-    blocks::group_blocks(graph);
-    formulas::group_formulas(graph);
-    schedule(graph);
+/// Optimises a simplified graph, and packs its weights.
+pub(crate) fn compile(cx: &mut Context, packer: &mut Packer, graph: &mut Graph) -> Result<()> {
+    rewrite(cx, graph, rules::OPTIMIZATIONS)?;
+    pack(cx, packer, graph)?;
+    rules::FUSIONS.into_iter().try_for_each(|rules| rewrite(cx, graph, rules))?;
+    rowwise::fuse_runs(graph);
+    mark_last_uses(graph);
     Ok(())
+}
+
+/// The same for a graph that shares its weights with no other. They are charged to the context's budget.
+pub(crate) fn compile_alone(cx: &mut Context, graph: &mut Graph) -> Result<Vec<Hold>> {
+    let (store, budget) = (WeightStore::default(), cx.arena.budget().clone());
+    let mut packer = Packer::new(&store, &|_| false, &budget);
+    compile(cx, &mut packer, graph).map(|()| packer.holds)
 }
 
 /// One error for all the nodes that could not be imported, so that a user learns everything at once.
@@ -75,20 +74,24 @@ fn refuse_what_is_left(graph: &Graph) -> Result<()> {
     }
 }
 
-/// Lets each operator prepare its constant inputs, and frees each constant as soon as nothing needs it.
-fn pack(cx: &mut Context, graph: &mut Graph) -> Result<()> {
+/// Gives each operator its weights from the store, and frees each constant as soon as nothing needs it.
+fn pack(cx: &mut Context, packer: &mut Packer, graph: &mut Graph) -> Result<()> {
     let mut uses = graph.uses();
     for node in &mut graph.nodes {
-        cx.check_deadline()?;
-        let mut op = std::mem::replace(&mut node.op, Box::new(Forward));
-        let packed = op.pack(cx, &Inputs::new(node, &graph.constants, &mut []));
-        node.op = op;
-        for &position in packed.map_err(|error| error.blame_model().within(&node.origin))? {
-            let Some(input) = node.inputs.get_mut(position) else { continue };
-            let wire = std::mem::replace(input, Wire::ABSENT);
-            uses[wire.0] -= 1;
-            if uses[wire.0] == 0 {
-                graph.constants[wire.0] = Some(Value::Absent);
+        cx.count_work(0)?;
+        node.bodies_mut().iter_mut().try_for_each(|body| pack(cx, packer, body))?;
+        let replaced = node.op.pack(cx, packer, &Inputs::new(node, &graph.constants, &mut []));
+        for (position, value) in replaced.map_err(|error| error.blame_model().within(&node.origin))? {
+            cx.check_deadline()?;
+            node.inputs.resize(node.inputs.len().max(position + 1), Wire::ABSENT);
+            let old = std::mem::replace(&mut node.inputs[position], Wire::ABSENT);
+            if !value.is_absent() {
+                node.inputs[position] = Wire(graph.constants.len());
+                graph.constants.push(Some(value));
+            }
+            uses[old.0] = uses[old.0].saturating_sub(1);
+            if uses[old.0] == 0 {
+                graph.constants[old.0] = Some(Value::Absent);
             }
         }
     }
@@ -96,10 +99,11 @@ fn pack(cx: &mut Context, graph: &mut Graph) -> Result<()> {
 }
 
 /// Notes after which node each value can be dropped.
-fn schedule(graph: &mut Graph) {
+fn mark_last_uses(graph: &mut Graph) {
     let mut needed: Vec<bool> = graph.constants.iter().map(Option::is_some).collect();
     graph.outputs.iter().for_each(|wire| needed[wire.0] = true);
     for node in graph.nodes.iter_mut().rev() {
+        node.bodies_mut().iter_mut().for_each(mark_last_uses);
         let wires = Node::reads(node).chain(node.outputs.iter().copied());
         node.last_uses = wires.filter(|wire| !std::mem::replace(&mut needed[wire.0], true)).collect();
     }

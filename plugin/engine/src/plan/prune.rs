@@ -7,7 +7,7 @@ pub(super) fn prune(graph: &mut Graph) {
     graph.outputs.iter().chain([&Wire::ABSENT]).for_each(|wire| needed[wire.0] = true);
     graph.nodes.reverse();
     graph.nodes.retain_mut(|node| {
-        node.op.bodies_mut().iter_mut().for_each(prune);
+        node.bodies_mut().iter_mut().for_each(prune);
         let keep = node.outputs.iter().any(|wire| needed[wire.0]) || node.op.has_effects();
         if keep {
             node.reads().for_each(|wire| needed[wire.0] = true);

@@ -1,48 +1,9 @@
-//! Each rewrite against the graph that it started from, whose operators face LiteRT in the fixtures.
+//! Each rewrite against the graph that it started from.
 
-use super::*;
-use crate::graph::Builder;
+use crate::graph::{Builder, Wire};
 use crate::ops::*;
-use crate::{Budget, Config, DType, tensor::Arena};
-
-fn context(threads: usize) -> Context {
-    Config { threads, ..Config::default() }.context(Arena::pooled(Budget::new(1 << 30)), None)
-}
-
-fn floats(shape: &[usize]) -> Tensor {
-    let seed: usize = shape.iter().sum();
-    context(1).arena.collect(shape, (seed..).map(|at| (at * at % 101) as f32 / 101.0 - 0.5)).unwrap()
-}
-
-/// Compiles the graph and compares it with itself uncompiled. Returns the operators of its profile, one row a step.
-fn steps(inputs: &[Tensor], build: impl Fn(&mut Builder, &[Wire]) -> Wire) -> Vec<String> {
-    let graph = || {
-        let mut builder = Builder::default();
-        let wires: Vec<_> = inputs.iter().map(|_| builder.input()).collect();
-        let output = build(&mut builder, &wires);
-        let mut graph = builder.finish(vec![output]);
-        for (at, node) in graph.nodes.iter_mut().enumerate() {
-            node.origin = crate::graph::Origin { name: at.to_string(), operator: at.to_string() }.into();
-        }
-        graph
-    };
-    let run =
-        |cx: &mut Context, graph: &Graph| match cx.run(graph, inputs.iter().cloned().map(Value::from)).unwrap().pop() {
-            Some(Value::Tensor(tensor)) => cast(cx, &tensor, DType::F32).unwrap(),
-            other => panic!("{other:?}"),
-        };
-    let (expected, mut compiled, cx) = (run(&mut context(1), &graph()), graph(), &mut context(2));
-    compile(cx, &mut compiled).unwrap();
-    cx.profile = Some(Default::default());
-    for _ in 0..2 {
-        let got = run(cx, &compiled);
-        assert_eq!(got.shape(), expected.shape());
-        for (got, expected) in got.as_slice::<f32>().unwrap().iter().zip(expected.as_slice::<f32>().unwrap()) {
-            assert!((got - expected).abs() < 1e-5, "{got} is not {expected}");
-        }
-    }
-    cx.profile.take().unwrap().layers.into_iter().map(|layer| layer.operator).collect()
-}
+use crate::tensor::Tensor;
+use crate::testing::{floats, steps};
 
 fn conv(builder: &mut Builder, x: Wire, layer: Layer, shape: [usize; 4]) -> Wire {
     let channels = if layer == Layer::Depthwise { shape[2] } else { shape[3] };
@@ -152,8 +113,8 @@ fn attention_is_one_step_with_its_transposes_and_mask() {
         |keys: &[usize], mask: &[usize]| steps(&[floats(&[2, 7, 3, 10]), floats(keys), floats(mask)], build).len();
     assert_eq!(count(&[2, 19, 3, 10], &[2, 1, 1, 19]), 2);
     assert_eq!(count(&[2, 19, 3, 10], &[7, 19]), 2);
-    // Keys that all heads share, and a mask with one value for a query.
-    assert_eq!(count(&[2, 19, 1, 10], &[7, 19]), 10);
+    // Keys that all heads share, of which one transpose moves nothing, and a mask with one value for a query.
+    assert_eq!(count(&[2, 19, 1, 10], &[7, 19]), 9);
     assert_eq!(count(&[2, 19, 3, 10], &[7, 1]), 10);
 }
 
@@ -175,4 +136,36 @@ fn two_threads_take_a_small_depthwise_layer_with_the_next() {
         conv(builder, wide, Layer::Image { groups: Some(1) }, [1, 1, 64, 64])
     };
     assert_eq!(steps(&[floats(&[1, 8, 8, 2])], build), ["0", "1+2"]);
+}
+
+#[test]
+fn transposes_around_planar_layers_cancel() {
+    let build = |builder: &mut Builder, inputs: &[Wire]| {
+        let planar_conv = |builder: &mut Builder, x, shape| {
+            let x = builder.transpose(x, &[0, 2, 3, 1]);
+            let y = conv(builder, x, Layer::Image { groups: Some(1) }, shape);
+            builder.transpose(y, &[0, 3, 1, 2])
+        };
+        let (first, biases) = (planar_conv(builder, inputs[0], [3, 3, 2, 4]), builder.constant(floats(&[4, 1, 1])));
+        let first = builder.binary(Binary::Add, first, biases);
+        let (first, margins) = (builder.unary(Unary::RELU, first), builder.integers(&[0, 0, 0, 0, 1, 0, 0, 2]));
+        let second = planar_conv(builder, first, [1, 1, 4, 4]);
+        let sum = builder.binary(Binary::Add, second, first);
+        let joined = builder.concat(&[sum, first], 1);
+        let padded = builder.add(Pad::Constant, &[joined, margins]);
+        let (last, axes) = (planar_conv(builder, padded, [1, 1, 8, 3]), builder.integers(&[-1, 2]));
+        builder.add(Reduce { how: Reduction::Mean, keep_axes: false }, &[last, axes])
+    };
+    // The input's transpose, three layers, the join, the padding and the mean.
+    assert_eq!(steps(&[floats(&[2, 2, 5, 6])], build), ["0", "1", "6", "9", "10", "12", "14"]);
+}
+
+#[test]
+fn a_reduction_of_a_planar_tensor_keeps_its_order_of_axes() {
+    for (axes, keep_axes) in [(&[0][..], false), (&[1], false), (&[2], false), (&[3, 0], false), (&[1, -1], true)] {
+        steps(&[floats(&[2, 3, 4, 5])], |builder, inputs| {
+            let inputs = [builder.transpose(inputs[0], &[0, 3, 1, 2]), builder.integers(axes)];
+            builder.add(Reduce { how: Reduction::Max, keep_axes }, &inputs)
+        });
+    }
 }

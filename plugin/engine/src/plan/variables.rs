@@ -34,7 +34,7 @@ fn replace_reads(graph: &mut Graph, value: &mut dyn FnMut(usize) -> Option<Tenso
         match (node.op::<ReadVariable>().and_then(|_| value(handle(graph, &node)?)), node.outputs.first()) {
             (Some(tensor), Some(wire)) => graph.constants[wire.0] = Some(tensor.into()),
             _ => {
-                node.op.bodies_mut().iter_mut().for_each(|body| replace_reads(body, value));
+                node.bodies_mut().iter_mut().for_each(|body| replace_reads(body, value));
                 graph.nodes.push(node);
             }
         }

@@ -9,8 +9,8 @@ use rustfft::{Fft, FftPlanner};
 use crate::budget::{Budget, Reservation};
 use crate::error::{Result, ensure};
 
-const MOST_FFT_LENGTH: usize = 1 << 16;
-const MOST_BANDS: usize = 512;
+const MAX_FFT_LENGTH: usize = 1 << 16;
+const MAX_BANDS: usize = 512;
 
 /// Lengths are in samples, and frequencies in hertz.
 #[derive(Clone, Copy, Debug)]
@@ -40,17 +40,17 @@ impl AudioFeatures {
     /// The length of the transform, if the options make sense together.
     fn check(&self) -> Result<usize> {
         let Self { sample_rate, window, hop, bands, frequencies: [lowest, highest], log_offset, .. } = *self;
-        let fft_length = self.fft_length.unwrap_or(window.min(MOST_FFT_LENGTH).next_power_of_two());
+        let fft_length = self.fft_length.unwrap_or(window.min(MAX_FFT_LENGTH).next_power_of_two());
         ensure!(hop > 0, InvalidArgument, "the hop between audio frames cannot be 0");
         ensure!(
-            2 <= window && window <= fft_length && fft_length <= MOST_FFT_LENGTH,
+            2 <= window && window <= fft_length && fft_length <= MAX_FFT_LENGTH,
             InvalidArgument,
-            "an audio window of {window} samples must lie between 2 and the FFT's length, {fft_length}, which is at most {MOST_FFT_LENGTH}"
+            "an audio window of {window} samples must lie between 2 and the FFT's length, {fft_length}, which is at most {MAX_FFT_LENGTH}"
         );
         ensure!(
-            (1..=MOST_BANDS).contains(&bands),
+            (1..=MAX_BANDS).contains(&bands),
             InvalidArgument,
-            "{bands} mel bands are not between 1 and {MOST_BANDS}"
+            "{bands} mel bands are not between 1 and {MAX_BANDS}"
         );
         ensure!(
             (1..=bands).contains(&self.width()),

@@ -11,7 +11,7 @@ use crate::executor::Context;
 use crate::tensor::{DType, Element, with_type};
 
 /// Bounds the time that one frame of features takes, since the deadline is checked only between them.
-const MOST_AUDIO_CHANNELS: usize = 256;
+const MAX_AUDIO_CHANNELS: usize = 256;
 
 pub(super) struct Frames {
     samples: Queue,
@@ -37,8 +37,8 @@ impl Frames {
             InvalidArgument,
             "samples cannot have an offset of {offset} and a scale of {scale}"
         );
-        let can_mix = options.features.is_none() || channels <= MOST_AUDIO_CHANNELS;
-        ensure!(can_mix, InvalidArgument, "sound has at most {MOST_AUDIO_CHANNELS} channels, not {channels}");
+        let can_mix = options.features.is_none() || channels <= MAX_AUDIO_CHANNELS;
+        ensure!(can_mix, InvalidArgument, "sound has at most {MAX_AUDIO_CHANNELS} channels, not {channels}");
         let extractor = options.features.map(|features| Extractor::new(features, budget)).transpose()?;
         Ok(Self {
             samples: Queue::new(channels, budget),

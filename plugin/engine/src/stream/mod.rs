@@ -19,6 +19,7 @@ use std::collections::{HashSet, VecDeque};
 use std::ops::Range;
 
 pub use features::AudioFeatures;
+pub(crate) use form::real_zeros;
 
 use crate::error::{Error, Result, contain, ensure, error};
 use crate::import::{EntryPoint, Role};
@@ -28,10 +29,10 @@ use crate::tensor::{DType, Tensor};
 use frames::Frames;
 
 /// A push is refused while this many results are waiting to be read.
-pub const MOST_UNREAD_RESULTS: u64 = 4096;
+pub const MAX_UNREAD_RESULTS: u64 = 4096;
 
 /// Each is looked up among the others, on every run.
-const MOST_OUTPUTS: usize = 4096;
+const MAX_OUTPUTS: usize = 4096;
 
 /// Lengths count frames: samples, or with audio features, frames of those.
 #[derive(Clone, Copy, Debug)]
@@ -169,9 +170,9 @@ impl Stream {
         ensure!(!self.ended, InvalidArgument, "the stream has been flushed: reset it to start another signal");
         let unread = self.unread();
         ensure!(
-            unread < MOST_UNREAD_RESULTS,
+            unread < MAX_UNREAD_RESULTS,
             InvalidArgument,
-            "{unread} results are waiting, and a stream takes no samples while {MOST_UNREAD_RESULTS} are: read them first"
+            "{unread} results are waiting, and a stream takes no samples while {MAX_UNREAD_RESULTS} are: read them first"
         );
         self.frames.push(samples)?;
         self.frames.discard_before(self.runner.next_frame());
@@ -198,6 +199,7 @@ impl Stream {
         while self.ready.is_empty() && self.unread() > 0 {
             self.failure.clone().map_or(Ok(()), Err)?;
             let results = contain(|| self.runner.run(&mut self.session, &mut self.frames, self.ended));
+            self.session.cx.rest();
             self.ready.extend(results.inspect_err(|error| self.failure = Some(error.clone()))?);
             self.frames.discard_before(self.runner.next_frame());
         }
@@ -251,7 +253,7 @@ fn choose_outputs(session: &Session, options: &StreamOptions) -> Result<Vec<Tens
     }
     let outputs = not_fed_back(session, options, Role::Fetch)?;
     let count = outputs.len();
-    ensure!(count <= MOST_OUTPUTS, Limit, "the model has {count} outputs, and a stream takes at most {MOST_OUTPUTS}");
+    ensure!(count <= MAX_OUTPUTS, Limit, "the model has {count} outputs, and a stream takes at most {MAX_OUTPUTS}");
     ensure!(
         !outputs.is_empty(),
         InvalidArgument,

@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use super::Runner;
-use super::form::{Input, decode, encode};
+use super::form::{Input, decode, encode, real_zeros};
 use super::frames::Frames;
 use crate::error::{Result, ensure, error};
 use crate::import::Role;
 use crate::info::TensorInfo;
 use crate::session::Session;
-use crate::tensor::{Shape, Tensor};
+use crate::tensor::Tensor;
 
 pub(super) struct Window {
     input: Input,
@@ -81,7 +81,7 @@ impl Runner for Window {
         let window = self.input.form.arrange(&cx.arena, window)?;
         let states = self.feedback.iter().map(|feedback| (&feedback.to, &feedback.latest));
         for (input, value) in states.chain([(&self.input.info, &window)]) {
-            session.feed(&input.name, value.dtype(), value.shape(), value.bytes())?;
+            session.feed_tensor(&input.name, value.clone())?;
         }
         session.run()?;
         self.runs += 1;
@@ -104,14 +104,7 @@ impl Feedback {
     /// The state starts as whatever the session has been fed, or else as zeros.
     fn new(session: &Session, from: &str, to: &str) -> Result<Self> {
         let (from, to) = (session.entry().describe(from, Role::Fetch)?, session.entry().describe(to, Role::Feed)?);
-        let initial = match (session.input(&to.name), &to.shape) {
-            (Some(fed), _) => fed.clone(),
-            (None, Some(shape)) => {
-                let shape: Shape = shape.iter().map(|len| len.unwrap_or(1)).collect();
-                encode(&session.cx.arena, &to, &shape, std::iter::repeat(0.0))?
-            }
-            (None, None) => Err(error!(MissingInput, "input {:?} has no known shape: feed its first value", to.name))?,
-        };
+        let initial = session.input(&to.name).cloned().map_or_else(|| real_zeros(&session.cx.arena, &to), Ok)?;
         Ok(Self { from, to, latest: initial.clone(), initial })
     }
 

@@ -1,25 +1,36 @@
 //! Where tensors get their memory: the one place that checks a size against the budget.
 
+use std::cell::{RefCell, RefMut};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use wasmedge_tract_kernels::prefault;
 
 use super::{DType, Element, Tensor, owned, volume};
-use crate::budget::{Budget, Reservation};
+use crate::budget::{Budget, Idle, Reservation, lock};
 use crate::error::{Result, error};
+use crate::schedule::Trace;
 
 const CACHE_LINE: usize = 64;
 /// Small tensors share one size, so that whichever was freed last fits the next.
-const SMALLEST_POOLED: usize = 512;
+const MIN_POOLED_BYTES: usize = 512;
 /// Bounds the search for a free buffer, after a loop has released a long list of tensors.
-const MOST_FREE_BUFFERS: usize = 128;
+const MAX_FREE_BUFFERS: usize = 128;
 
 #[derive(Default)]
 struct Pool {
     free: Mutex<Vec<Arc<Buffer>>>,
+    /// Between the parts of a schedule, which take turns on it.
+    slab: Mutex<Option<Tensor>>,
     /// Of all buffers, free or not.
     bytes: AtomicUsize,
+}
+
+impl Idle for Pool {
+    fn free(&self) {
+        drop(lock(&self.slab).take());
+        lock(&self.free).clear();
+    }
 }
 
 /// Bytes aligned to a cache line, which go back to their arena when the last tensor lets go of them.
@@ -28,13 +39,40 @@ pub(super) struct Buffer {
     start: usize,
     capacity: usize,
     home: Weak<Pool>,
-    _reservation: Option<Reservation>,
+    reservation: Option<Reservation>,
+    /// For a placeholder, which has no memory: the buffer of a trace that it stands for.
+    pub stands_for: Option<usize>,
 }
 
 impl Buffer {
     fn aligned(memory: Vec<u8>, home: Weak<Pool>, reservation: Option<Reservation>) -> Arc<Self> {
         let start = memory.as_ptr().addr().wrapping_neg() % CACHE_LINE;
-        Arc::new(Self { capacity: memory.len() - CACHE_LINE, memory, start, home, _reservation: reservation })
+        Arc::new(Self { capacity: memory.len() - CACHE_LINE, memory, start, home, reservation, stands_for: None })
+    }
+
+    /// Takes over memory that is accounted for elsewhere. It is copied only if no element would be aligned in it.
+    pub(super) fn owning(mut memory: Vec<u8>) -> Arc<Self> {
+        memory.shrink_to_fit();
+        if !memory.as_ptr().addr().is_multiple_of(align_of::<u64>()) {
+            return Self::holding(&memory);
+        }
+        Arc::new(Self {
+            capacity: memory.len(),
+            memory,
+            start: 0,
+            home: Weak::new(),
+            reservation: None,
+            stands_for: None,
+        })
+    }
+
+    pub(super) fn placeholder(index: usize) -> Arc<Self> {
+        let (memory, home) = (Vec::new(), Weak::new());
+        Arc::new(Self { memory, start: 0, capacity: 0, home, reservation: None, stands_for: Some(index) })
+    }
+
+    pub(super) fn budget(&self) -> Option<&Budget> {
+        self.reservation.as_ref().map(Reservation::budget)
     }
 
     /// For the few bytes of an operator's parameter, which no budget counts.
@@ -57,8 +95,8 @@ impl Buffer {
         if Arc::strong_count(self) == 1
             && let Some(home) = self.home.upgrade()
         {
-            let mut free = lock(&home);
-            if free.len() < MOST_FREE_BUFFERS {
+            let mut free = lock(&home.free);
+            if free.len() < MAX_FREE_BUFFERS {
                 free.push(self.clone());
             }
         }
@@ -73,24 +111,44 @@ impl Drop for Buffer {
     }
 }
 
-fn lock(pool: &Pool) -> MutexGuard<'_, Vec<Arc<Buffer>>> {
-    pool.free.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// Hands out tensors within a budget, and reuses their memory, so that a warm run allocates nothing.
 pub(crate) struct Arena {
     budget: Budget,
     /// Absent for constants, which live long and should take no more room than they need.
     pool: Option<Arc<Pool>>,
+    trace: RefCell<Option<Trace>>,
 }
 
 impl Arena {
     pub fn pooled(budget: Budget) -> Self {
-        Self { budget, pool: Some(Arc::default()) }
+        let pool = Arc::<Pool>::default();
+        budget.watch(Arc::<Pool>::downgrade(&pool));
+        Self { budget, pool: Some(pool), trace: RefCell::default() }
     }
 
     pub fn exact(budget: Budget) -> Self {
-        Self { budget, pool: None }
+        Self { budget, pool: None, trace: RefCell::default() }
+    }
+
+    /// While a part of a schedule is being traced, its steps so far.
+    pub fn trace(&self) -> RefMut<'_, Option<Trace>> {
+        self.trace.borrow_mut()
+    }
+
+    pub fn is_tracing(&self) -> bool {
+        self.trace.borrow().is_some()
+    }
+
+    /// At least `len` bytes for the values within one part of a schedule.
+    pub fn take_slab(&self, len: usize) -> Result<Tensor> {
+        let kept = self.pool.as_ref().and_then(|pool| lock(&pool.slab).take());
+        kept.filter(|slab| slab.byte_len() >= len).map_or_else(|| self.alloc_bytes(len), Ok)
+    }
+
+    pub fn put_slab(&self, slab: Tensor) {
+        if let Some(pool) = &self.pool {
+            *lock(&pool.slab) = Some(slab);
+        }
     }
 
     pub fn budget(&self) -> &Budget {
@@ -105,12 +163,19 @@ impl Arena {
     /// A tensor that the caller must fill: it may hold earlier values of this arena.
     pub fn alloc(&self, dtype: DType, shape: &[usize]) -> Result<Tensor> {
         let bytes = volume(shape)? * dtype.size();
-        let room = if self.pool.is_some() { bytes.max(SMALLEST_POOLED) } else { bytes };
-        let buffer = match self.reuse(room) {
-            Some(buffer) => buffer,
-            None => self.fresh(room).map_err(|error| error.within(format_args!("a tensor of {dtype}{shape:?}")))?,
-        };
+        let buffer = self.buffer(bytes).map_err(|error| error.within(format_args!("a tensor of {dtype}{shape:?}")))?;
         Ok(Tensor { dtype, shape: owned(shape), buffer, bytes: 0..bytes })
+    }
+
+    /// The same, as room for any tensors.
+    pub fn alloc_bytes(&self, len: usize) -> Result<Tensor> {
+        let buffer = self.buffer(len).map_err(|error| error.within("the tensors of a run"))?;
+        Ok(Tensor { dtype: DType::U8, shape: owned(&[len]), buffer, bytes: 0..len })
+    }
+
+    fn buffer(&self, bytes: usize) -> Result<Arc<Buffer>> {
+        let room = if self.pool.is_some() { bytes.max(MIN_POOLED_BYTES) } else { bytes };
+        self.reuse(room).map_or_else(|| self.fresh(room), Ok)
     }
 
     pub fn zeros(&self, dtype: DType, shape: &[usize]) -> Result<Tensor> {
@@ -145,24 +210,26 @@ impl Arena {
     }
 
     /// The tensor itself if nothing else sees its memory, and otherwise a copy: either way it can be written.
-    pub fn unshare(&self, tensor: Tensor) -> Result<Tensor> {
-        if Arc::strong_count(&tensor.buffer) == 1 {
-            return Ok(tensor);
+    pub fn unshare(&self, mut tensor: Tensor) -> Result<Tensor> {
+        self.make_unique(&mut tensor).map(|()| tensor)
+    }
+
+    pub fn make_unique(&self, tensor: &mut Tensor) -> Result<()> {
+        let bytes = tensor.data()?;
+        if Arc::strong_count(&tensor.buffer) > 1 {
+            *tensor = self.copy(tensor.dtype, &tensor.shape, bytes)?;
         }
-        self.copy(tensor.dtype, &tensor.shape, tensor.bytes())
+        Ok(())
     }
 
     /// Accounts for working memory that lives outside any tensor.
     pub fn reserve(&self, bytes: usize) -> Result<Reservation> {
-        self.budget.reserve(bytes).or_else(|_| {
-            self.pool.iter().for_each(|pool| lock(pool).clear());
-            self.budget.reserve(bytes)
-        })
+        self.budget.reserve(bytes)
     }
 
     /// The tightest free buffer, and of equals the latest, which is the likeliest to be in cache.
     fn reuse(&self, bytes: usize) -> Option<Arc<Buffer>> {
-        let mut free = lock(self.pool.as_ref()?);
+        let mut free = lock(&self.pool.as_ref()?.free);
         let sizes = || free.iter().map(|buffer| buffer.capacity).enumerate().rev();
         // A small tensor that lives long must not pin a large buffer.
         let fitting = bytes..=bytes.saturating_mul(16);
@@ -175,7 +242,7 @@ impl Arena {
     /// The memory of a somewhat smaller free buffer. Growing that keeps changing shapes from piling buffers up, and
     /// saves touching as many fresh pages.
     fn outgrown(&self, bytes: usize) -> Option<Vec<u8>> {
-        let mut free = lock(self.pool.as_ref()?);
+        let mut free = lock(&self.pool.as_ref()?.free);
         let sizes = free.iter().map(|buffer| buffer.capacity).enumerate();
         let (index, _) = sizes.filter(|(_, size)| (bytes / 4..bytes).contains(size)).max_by_key(|&(_, size)| size)?;
         Some(std::mem::take(&mut Arc::into_inner(free.remove(index))?.memory))
@@ -226,6 +293,14 @@ mod tests {
         let arena = Arena::pooled(Budget::new(10_000));
         drop(arena.alloc(DType::U8, &[2000]).unwrap());
         assert!(arena.alloc(DType::U8, &[9000]).is_ok());
+    }
+
+    #[test]
+    fn an_idle_arena_gives_way_to_another() {
+        let budget = Budget::new(10_000);
+        let [idle, busy] = [(); 2].map(|()| Arena::pooled(budget.clone()));
+        idle.put_slab(idle.take_slab(6000).unwrap());
+        assert!(busy.alloc(DType::U8, &[9000]).is_ok());
     }
 
     #[test]

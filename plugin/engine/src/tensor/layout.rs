@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
-use super::{Arena, Shape, TVec, Tensor, owned, volume};
+use super::{Arena, DType, Shape, TVec, Tensor, owned, volume};
 use crate::error::{Result, ensure};
 
 /// Where each element of a view lies in a tensor, counted in elements.
@@ -58,24 +58,32 @@ impl Layout {
         if len > 0 && self.shape.iter().zip(&self.strides).rev().all(adjacent) {
             return source.part(self.offset as usize, &self.shape);
         }
-        let target = Self::dense(&self.shape);
-        let mut result = arena.alloc(source.dtype(), &self.shape)?;
-        self.copy(source, &target, &mut result)?;
-        Ok(result)
+        let (walk, size) = (Walk::new(self, &Self::dense(&self.shape)), source.dtype().size());
+        arena.rearrange(&[source], source.dtype(), &self.shape, move |x, y| {
+            walk.copy(size, x.bytes(0), y);
+            Ok(())
+        })
     }
 
     /// Copies this view of `source` into the view `to` of `target`.
     pub fn copy(&self, source: &Tensor, to: &Layout, target: &mut Tensor) -> Result<()> {
-        ensure!(source.dtype() == target.dtype(), WrongType, "expected {}, got {}", target.dtype(), source.dtype());
-        ensure!(self.shape == to.shape, "expected shape {:?}, got {:?}", to.shape, self.shape);
-        let copy = match source.dtype().size() {
-            1 => copy_elements::<u8>,
-            2 => copy_elements::<u16>,
-            4 => copy_elements::<u32>,
-            _ => copy_elements::<u64>,
-        };
-        copy(&Walk::new(self, to), source.bytes(), target.bytes_mut()?);
+        self.walk_to(to, source, target.dtype())?.copy(source.dtype().size(), source.data()?, target.bytes_mut()?);
         Ok(())
+    }
+
+    /// `target`, with this view of `source` in its view `to`. It is changed in place if nothing else needs it.
+    pub fn write(&self, arena: &Arena, source: &Tensor, to: &Layout, target: Tensor) -> Result<Tensor> {
+        let (walk, size) = (self.walk_to(to, source, target.dtype())?, source.dtype().size());
+        arena.update(target, &[source], move |x, y| {
+            walk.copy(size, x.bytes(0), y);
+            Ok(())
+        })
+    }
+
+    fn walk_to(&self, to: &Layout, source: &Tensor, dtype: DType) -> Result<Walk> {
+        ensure!(source.dtype() == dtype, WrongType, "expected {dtype}, got {}", source.dtype());
+        ensure!(self.shape == to.shape, "expected shape {:?}, got {:?}", to.shape, self.shape);
+        Ok(Walk::new(self, to))
     }
 }
 
@@ -115,6 +123,17 @@ impl Walk {
         let mut innermost = || loops.pop().unwrap_or(Loop { len: 1, steps: [0, 0] });
         let (run, rows) = (innermost(), innermost());
         Self { base: [a.offset as usize, b.offset as usize], outer: loops, rows, run }
+    }
+
+    /// Copies elements of `size` bytes from the first view to the second.
+    pub fn copy(&self, size: usize, source: &[u8], target: &mut [u8]) {
+        let copy = match size {
+            1 => copy_elements::<u8>,
+            2 => copy_elements::<u16>,
+            4 => copy_elements::<u32>,
+            _ => copy_elements::<u64>,
+        };
+        copy(self, source, target);
     }
 
     /// Calls `visit` with the start, in both views, of each block of `rows` by `run` elements.

@@ -1,4 +1,6 @@
 //! Dense row-major tensors. They share memory, so a clone, a reshape or a contiguous slice copies nothing.
+//!
+//! While a schedule is traced, a tensor may be a placeholder: it has a type and a shape, and reading it is an error.
 
 mod arena;
 mod dtype;
@@ -15,12 +17,13 @@ pub use dtype::{DType, Element};
 pub(crate) use layout::{Layout, Walk, copy_rows};
 pub(crate) use tract_core::prelude::{TVec, tvec};
 
+use crate::budget::Budget;
 use crate::error::{Error, Result, bail, ensure, error};
 
 pub(crate) type Shape = TVec<usize>;
 
-pub(crate) const MOST_AXES: usize = 32;
-const MOST_ELEMENTS: usize = 1 << 36;
+pub(crate) const MAX_AXES: usize = 32;
+const MAX_ELEMENTS: usize = 1 << 36;
 
 /// The number of elements of a shape. Where this succeeds, no product of any of its axes overflows either.
 #[inline]
@@ -29,7 +32,7 @@ pub(crate) fn volume(shape: &[usize]) -> Result<usize> {
     for &len in shape {
         (span, empty) = (span.saturating_mul(len.max(1)), empty | (len == 0));
     }
-    if shape.len() > MOST_AXES || span > MOST_ELEMENTS {
+    if shape.len() > MAX_AXES || span > MAX_ELEMENTS {
         return Err(too_large(shape));
     }
     Ok(if empty { 0 } else { span })
@@ -38,9 +41,14 @@ pub(crate) fn volume(shape: &[usize]) -> Result<usize> {
 #[cold]
 fn too_large(shape: &[usize]) -> Error {
     match shape.len() {
-        axes if axes > MOST_AXES => error!(Limit, "a tensor has {axes} axes, and the limit is {MOST_AXES}"),
-        _ => error!(Limit, "shape {shape:?} passes the limit of {MOST_ELEMENTS} elements"),
+        axes if axes > MAX_AXES => error!(Limit, "a tensor has {axes} axes, and the limit is {MAX_AXES}"),
+        _ => error!(Limit, "shape {shape:?} passes the limit of {MAX_ELEMENTS} elements"),
     }
+}
+
+#[cold]
+fn not_known() -> Error {
+    Error::new(crate::ErrorKind::Run, "only a run can tell this value")
 }
 
 /// The same as `shape.into()`, but several times as fast for the few axes of most tensors.
@@ -56,7 +64,7 @@ pub(crate) fn owned(shape: &[usize]) -> Shape {
 pub(crate) fn size(value: impl Into<i64>) -> Result<usize> {
     let value = value.into();
     let size = usize::try_from(value).map_err(|_| error!("a size cannot be negative, got {value}"))?;
-    ensure!(size <= MOST_ELEMENTS, Limit, "size {value} passes the limit of {MOST_ELEMENTS} elements");
+    ensure!(size <= MAX_ELEMENTS, Limit, "size {value} passes the limit of {MAX_ELEMENTS} elements");
     Ok(size)
 }
 
@@ -96,7 +104,43 @@ impl Tensor {
     #[inline]
     pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
         self.expect_type(T::DTYPE)?;
-        Ok(bytemuck::cast_slice(self.bytes()))
+        self.data().map(bytemuck::cast_slice)
+    }
+
+    /// The bytes of a tensor that may be a placeholder.
+    #[inline]
+    pub(crate) fn data(&self) -> Result<&[u8]> {
+        if self.is_known() { Ok(self.bytes()) } else { Err(not_known()) }
+    }
+
+    #[inline]
+    pub(crate) fn byte_len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub(crate) fn placeholder(buffer: usize, dtype: DType, shape: &[usize], len: usize) -> Self {
+        Self { dtype, shape: owned(shape), buffer: Buffer::placeholder(buffer), bytes: 0..len }
+    }
+
+    #[inline]
+    pub(crate) fn is_known(&self) -> bool {
+        self.buffer.stands_for.is_none()
+    }
+
+    /// For a placeholder, the buffer of the trace and the bytes of it.
+    pub(crate) fn stands_for(&self) -> Option<(usize, Range<usize>)> {
+        Some((self.buffer.stands_for?, self.bytes.clone()))
+    }
+
+    /// Some of its bytes, which are known to hold such a tensor.
+    #[inline]
+    pub(crate) fn view(&self, bytes: Range<usize>, dtype: DType, shape: &[usize]) -> Self {
+        let bytes = self.bytes.start + bytes.start..self.bytes.start + bytes.end;
+        Self { dtype, shape: owned(shape), buffer: self.buffer.clone(), bytes }
+    }
+
+    pub(crate) fn is_charged_to(&self, budget: &Budget) -> bool {
+        self.buffer.budget().is_some_and(|own| own.is(budget))
     }
 
     pub(crate) fn scalar<T: Element>(value: T) -> Self {
@@ -117,6 +161,10 @@ impl Tensor {
 
     fn small(dtype: DType, shape: &[usize], bytes: &[u8]) -> Self {
         Self { dtype, shape: owned(shape), buffer: Buffer::holding(bytes), bytes: 0..bytes.len() }
+    }
+
+    pub(crate) fn owning(bytes: Vec<u8>) -> Self {
+        Self { dtype: DType::U8, shape: tvec![bytes.len()], bytes: 0..bytes.len(), buffer: Buffer::owning(bytes) }
     }
 
     pub(crate) fn rank(&self) -> usize {
@@ -169,8 +217,10 @@ impl Tensor {
     /// Some of this tensor's bytes, from byte `start`, as a tensor of any type. They are copied only if misaligned.
     pub(crate) fn reinterpret(&self, arena: &Arena, start: usize, dtype: DType, shape: &[usize]) -> Result<Self> {
         let bytes = self.byte_range(start, volume(shape)? * dtype.size())?;
-        if dtype == DType::Bool || !bytes.start.is_multiple_of(dtype.size()) {
-            return arena.copy(dtype, shape, &self.buffer.bytes()[bytes]);
+        // Where a placeholder's bytes will lie, only its own type is sure to be aligned.
+        let may_be_misaligned = !self.is_known() && dtype.size() > self.dtype.size();
+        if dtype == DType::Bool || may_be_misaligned || !bytes.start.is_multiple_of(dtype.size()) {
+            return arena.copy(dtype, shape, &self.data()?[start..][..bytes.len()]);
         }
         Ok(Self { dtype, shape: owned(shape), buffer: self.buffer.clone(), bytes })
     }
@@ -201,7 +251,7 @@ impl Tensor {
         ensure!(self.dtype.is_integer() || self.dtype == DType::Bool, WrongType, "expected integers, got {self:?}");
         let signed = matches!(self.dtype, DType::I8 | DType::I16 | DType::I32 | DType::I64);
         let spare_bits = 64 - 8 * self.dtype.size();
-        Ok(self.bytes().chunks_exact(self.dtype.size()).map(move |bytes| {
+        Ok(self.data()?.chunks_exact(self.dtype.size()).map(move |bytes| {
             let bits = bytes.iter().rev().fold(0u64, |bits, &byte| bits << 8 | u64::from(byte));
             if signed { (bits << spare_bits) as i64 >> spare_bits } else { bits as i64 }
         }))
@@ -209,7 +259,7 @@ impl Tensor {
 
     /// A short list of integers, such as axes or paddings.
     pub(crate) fn list(&self) -> Result<TVec<i64>> {
-        ensure!(self.len() <= 2 * MOST_AXES, "expected one or two numbers for each axis, got {self:?}");
+        ensure!(self.len() <= 2 * MAX_AXES, "expected one or two numbers for each axis, got {self:?}");
         if self.dtype == DType::I32 {
             let mut list = TVec::new();
             self.as_slice::<i32>()?.iter().for_each(|&value| list.push(value.into()));
@@ -226,7 +276,7 @@ impl Tensor {
 
     /// The only element of an integer or boolean tensor.
     pub(crate) fn integer(&self) -> Result<i64> {
-        match (self.dtype, self.bytes()) {
+        match (self.dtype, self.data()?) {
             (DType::I32, &[a, b, c, d]) => return Ok(i32::from_ne_bytes([a, b, c, d]).into()),
             (DType::Bool, &[flag]) => return Ok(flag.into()),
             _ => {}

@@ -56,7 +56,7 @@ fn an_output_feeds_back_from_zeros_or_from_what_the_session_was_fed() {
 #[test]
 fn pushing_without_reading_is_refused_at_the_bound_and_loses_nothing() {
     let mut stream = identity(&windows(1, 1));
-    for sample in 0..MOST_UNREAD_RESULTS {
+    for sample in 0..MAX_UNREAD_RESULTS {
         stream.push(&(sample as f32).to_le_bytes()).unwrap();
     }
     assert!(stream.push(&[0; 4]).unwrap_err().to_string().contains("4096 results are waiting"));

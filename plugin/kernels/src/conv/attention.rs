@@ -1,7 +1,7 @@
 //! Scaled dot-product attention, a block of queries at a time, so that no whole table of scores exists.
 
 use super::matrix::{Matrix, MatrixProduct};
-use super::sink::Floats;
+use super::output_stage::Floats;
 use crate::context::Scratch;
 use crate::element::Lanes;
 use crate::error::{check_length, require, volume};
@@ -73,7 +73,7 @@ impl Attention<'_> {
 
     pub fn run(&self, context: &mut Context, output: &mut [f32]) -> Result {
         let Self { shape: [images, heads, queries, channels], depth, len, .. } = *self;
-        require(self.is_supported(), "shape of an attention", (self.shape, depth, len))?;
+        require(self.is_supported(), "sizes of an attention", [images, heads, queries, channels, depth, len])?;
         check_length("output", output.len(), &self.shape)?;
         self.queries.check("queries", [images, heads, queries, depth])?;
         self.keys.check("keys", [images, heads, depth, len])?;
@@ -84,15 +84,15 @@ impl Attention<'_> {
         let (cpu, threads) = (context.cpu(), context.threads_for(cycles));
         let most = (BLOCK_LEN / len.max(depth).max(channels)).clamp(12, 192);
         let block = queries.div_ceil(queries.div_ceil(most).max(threads.div_ceil(images * heads)));
-        let (blocks, sink) = (queries.div_ceil(block), Floats::new(output, channels, &Epilogue::default())?);
+        let (blocks, out) = (queries.div_ceil(block), Floats::new(output, channels, &Epilogue::default())?);
         context.for_tasks(threads, volume("attention", &[images, heads, blocks])?, &|task, scratch| {
             let at = [task / blocks / heads, task / blocks % heads, task % blocks * block];
-            vectorized!(cpu, isa => self.task(isa, at, block.min(queries - at[2]), &sink, scratch))
+            vectorized!(cpu, isa => self.task(isa, at, block.min(queries - at[2]), &out, scratch))
         })
     }
 
     #[inline(always)]
-    fn task<I: Isa>(&self, isa: I, at: [usize; 3], rows: usize, sink: &Floats, scratch: &mut Scratch) -> Result {
+    fn task<I: Isa>(&self, isa: I, at: [usize; 3], rows: usize, out: &Floats, scratch: &mut Scratch) -> Result {
         let (Self { shape: [_, heads, queries, channels], depth, len, .. }, [image, head, top]) = (*self, at);
         let (scores, weights) = scratch.window.take::<f32>(2 * rows * len)?.split_at_mut(rows * len);
         let (a, a_step, b) = (self.queries.starting_at(at), self.queries.steps[2], self.keys.matrix(image, head));
@@ -124,6 +124,6 @@ impl Attention<'_> {
         let (b, target) = (self.values.matrix(image, head), row * channels);
         let product = MatrixProduct { rows, depth: len, columns: channels, a, a_step: len, b, target, target_step };
         // SAFETY: these are rows of the output, and no other task has them.
-        unsafe { product.run(isa, 0..channels.div_ceil(LANES), sink, [&mut scratch.rows, &mut scratch.panel]) }
+        unsafe { product.run(isa, 0..channels.div_ceil(LANES), out, [&mut scratch.rows, &mut scratch.panel]) }
     }
 }

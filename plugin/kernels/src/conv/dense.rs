@@ -5,9 +5,11 @@
 //! is neither an image-sized patch matrix nor a table of pointers for each tap.
 
 use super::live::live_channels;
+use super::output_stage::{OutputStage, Row};
 use super::panels::{Panels, Run, Step, Supply};
-use super::product::{FloatProduct, IntegerProduct, SparseProduct, StreamingProduct, WideningProduct};
-use super::sink::{Row, Sink};
+use super::product::{
+    Float16Product, FloatProduct, IntegerProduct, ScaledProduct, SparseProduct, StreamingProduct, WideningProduct,
+};
 use super::source::Source;
 use super::tile::{SPARE_ROWS, Tiles, UNEVEN_ROWS};
 use super::window::{Span, stage};
@@ -21,15 +23,15 @@ use std::ops::Range;
 
 /// Up to this many pixels, weights are used too little to share them between rows of a tile.
 const FEW_PIXELS: usize = 2;
-pub(super) const LEAST_PIXELS_PER_THREAD: usize = 18;
+pub(super) const MIN_PIXELS_PER_THREAD: usize = 18;
 /// With fewer panels, looking for inputs that are zero would be a large part of the work.
-const LEAST_PANELS_TO_SKIP: usize = 8;
-const LEAST_CYCLES_BY_CHANNELS: usize = 80_000;
+const MIN_PANELS_TO_SKIP: usize = 8;
+pub(super) const MIN_CYCLES_BY_CHANNELS: usize = 80_000;
 /// At least this many bytes of weights, for at most this many pixels, are worth fetching ahead.
 const STREAMED_BYTES: usize = 100_000;
 const STREAMED_PIXELS: usize = 120;
 /// No task is much longer than this, so that the deadline is looked at in time.
-const MAX_TASK_CYCLES: usize = 4_000_000;
+pub(super) const MAX_TASK_CYCLES: usize = 4_000_000;
 
 /// Where output pixels go: pixel `(y, x)` of an image starts at `origin + [image, y, x] . steps`.
 #[derive(Clone, Copy)]
@@ -49,7 +51,7 @@ pub(super) struct Dense<'a, S, K> {
     pub channels: usize,
     pub placement: Placement,
     pub source: &'a S,
-    pub sink: &'a K,
+    pub out: &'a K,
 }
 
 /// How the work is cut into tasks.
@@ -63,12 +65,16 @@ struct Cuts {
     threads: usize,
 }
 
-impl<S: Source, K: Sink> Dense<'_, S, K> {
+impl<S: Source, K: OutputStage> Dense<'_, S, K> {
     /// # Safety
     /// The source holds `batch` images of the axes' input size. The placement gives each output pixel its own
-    /// channels within the sink's output.
+    /// channels within the output stage's output.
     pub unsafe fn run(mut self, context: &mut Context) -> Result {
         let cpu = self.panels.cpu;
+        if let Some(packed) = self.as_matrix_vector(context) {
+            // SAFETY: the caller's promise.
+            return vectorized!(cpu, isa => unsafe { self.matrix_vector(isa, packed, context.own_scratch()) });
+        }
         if let Some(size) = with_isa!(cpu, isa => self.winograd_patch(isa)) {
             // SAFETY: the caller's promise.
             return unsafe { if size == 2 { self.winograd::<2, 4>(context) } else { self.winograd::<4, 6>(context) } };
@@ -111,8 +117,8 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
         let cycles = (self.batch * area).saturating_mul(pixel_cycles);
         // Sharing out pixels leaves them where the next layer wants them. Sharing out channels spares each thread half
         // of the weights, but every output then crosses between cores.
-        let by_pixels = self.batch * area >= context.threads() * LEAST_PIXELS_PER_THREAD;
-        let threads = if by_pixels || cycles >= LEAST_CYCLES_BY_CHANNELS { context.threads_for(cycles) } else { 1 };
+        let by_pixels = self.batch * area >= context.threads() * MIN_PIXELS_PER_THREAD;
+        let threads = if by_pixels || cycles >= MIN_CYCLES_BY_CHANNELS { context.threads_for(cycles) } else { 1 };
         let count = |len: usize, most: usize, share: bool| match len.div_ceil(most) {
             count if share && by_pixels && self.batch == 1 => count.next_multiple_of(threads),
             count => count,
@@ -153,7 +159,7 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
         let segments = self.segments(&layout, &mut scratch.segments)?;
         let plain_rows = !(K::SCALES_ROWS || S::INTEGER && I::DOTS_BYTES);
         let even = plain_rows && segments.len() == 1 && spans[0].outputs.len() == 1;
-        let rows = self.rows::<I>(image, &spans, &layout, even && !panels.is_thin(), &mut scratch.rows)?;
+        let rows = self.rows::<I>(image, &spans, &layout, even && !panels.has_few_outputs(), &mut scratch.rows)?;
         let spacing = even.then_some([layout.outputs[1], self.placement.steps[2]]);
         let live = if even { self.live::<I>(image, &spans, &mut scratch.live)? } else { None };
         for group in share.start / pairs..share.end.div_ceil(pairs) {
@@ -161,7 +167,7 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
             let operands = layout.start.wrapping_add(group * panels.view.inputs * S::operand_size::<I>());
             if S::INTEGER && I::DOTS_BYTES {
                 // SAFETY: the rows and segments address the window, which has slack for a segment's padding.
-                unsafe { self.sum_operands(operands, segments, rows) };
+                unsafe { self.sum_operands(operands, segments, panels.steps_per_segment, rows) };
             }
             let tiles = Tiles {
                 operands,
@@ -205,7 +211,7 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
     fn live<'b, I: Isa>(&self, image: usize, spans: &[Span; 2], buffer: &'b mut Buffer) -> Result<Option<&'b [u32]>> {
         let (panels, channels, [ys, xs]) = (self.panels, self.channels, [&spans[0].outputs, &spans[1].outputs]);
         let is_pointwise = panels.steps == channels && self.axes.iter().all(Axis::is_identity);
-        let repays = I::UNROLLS && panels.count() >= LEAST_PANELS_TO_SKIP && (4 * LANES..1 << 24).contains(&channels);
+        let repays = I::UNROLLS && panels.count() >= MIN_PANELS_TO_SKIP && (4 * LANES..1 << 24).contains(&channels);
         let Some(input) = self.source.operands().filter(|_| is_pointwise && repays) else { return Ok(None) };
         let first = (image * self.axes[0].input + ys.start) * self.axes[1].input + xs.start;
         let live = live_channels(&input[first * channels..][..xs.len() * channels], channels, buffer)?;
@@ -260,10 +266,10 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
     }
 
     /// # Safety
-    /// Every segment of every row lies within the operands, which are bytes.
+    /// So many steps of every segment of every row lie within the operands, which are bytes.
     #[inline(always)]
-    unsafe fn sum_operands(&self, operands: *const u8, segments: &[usize], rows: &mut [Row]) {
-        let (zero_point, len) = (i32::from(self.panels.zero_point), self.panels.steps_per_segment * 4);
+    pub(super) unsafe fn sum_operands(&self, operands: *const u8, segments: &[usize], steps: usize, rows: &mut [Row]) {
+        let (zero_point, len) = (i32::from(self.panels.zero_point), steps * 4);
         for row in rows {
             row.excess = 0;
             for segment in segments.iter().filter(|_| zero_point != 0) {
@@ -287,36 +293,51 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
         packing: &mut [Buffer; 2],
         widened: &mut Buffer,
     ) -> Result {
-        let (sink, few) = (self.sink, tiles.pixels() <= FEW_PIXELS);
+        let (out, few) = (self.out, tiles.pixels() <= FEW_PIXELS);
         let streams = I::UNROLLS
+            && !self.panels.is_float16()
             && matches!(self.supply, Supply::Packed(all) if size_of_val(all) >= STREAMED_BYTES)
             && tiles.pixels() <= STREAMED_PIXELS;
         while !range.is_empty() {
             let count = match range.len() {
                 8.. if few => 8,
+                4.. if few => 4,
                 3 if !few && !S::INTEGER => 3,
                 left => left.min(2),
             };
             let first = group * self.panels.per_group() + range.start;
+            if let (true, Some(steps)) = (few && !S::INTEGER, self.panels.float16(&self.supply, first..first + count)) {
+                let tiles = Tiles {
+                    panels: steps,
+                    steps_per_segment: tiles.steps_per_segment / 2,
+                    first_panel: range.start,
+                    ..tiles
+                };
+                // SAFETY: the caller's promise.
+                unsafe { tiles.by_row(isa, count, Float16Product, out) };
+                range.start += count;
+                continue;
+            }
             let Run { steps, sums } = self.panels.get(isa, &self.supply, first..first + count, packing)?;
             let tiles = Tiles { panels: steps, panel_sums: sums, first_panel: range.start, ..tiles };
             // SAFETY: the caller's promise.
             unsafe {
                 match (S::operand_size::<I>(), few, live) {
-                    (4, _, _) if self.panels.is_thin() => tiles.thin(isa, sink),
-                    (4, false, Some(live)) => tiles.by_pair(isa, count, SparseProduct { live }, sink),
-                    (4, true, Some(live)) => tiles.by_row(isa, count, SparseProduct { live }, sink),
+                    (4, _, _) if self.panels.has_few_outputs() => tiles.by_dot_products(isa, out),
+                    (4, false, Some(live)) => tiles.by_pair(isa, count, SparseProduct { live }, out),
+                    (4, true, Some(live)) => tiles.by_row(isa, count, SparseProduct { live }, out),
                     (4, false, _) if streams => {
-                        tiles.by_pair(isa, count, StreamingProduct::new(steps, tiles.pixels() / 6), sink)
+                        tiles.by_pair(isa, count, StreamingProduct::new(steps, tiles.pixels() / 6), out)
                     }
-                    (4, false, _) => tiles.by_pair(isa, count, FloatProduct, sink),
-                    (4, true, _) => tiles.by_row(isa, count, FloatProduct, sink),
-                    (2, false, _) => self.widen(isa, tiles, widened)?.by_pair(isa, count, IntegerProduct, sink),
+                    (4, false, _) => tiles.by_pair(isa, count, FloatProduct, out),
+                    (4, true, _) => tiles.by_row(isa, count, FloatProduct, out),
+                    (2, false, _) => self.widen(isa, tiles, widened)?.by_pair(isa, count, IntegerProduct, out),
+                    (2, true, _) if self.panels.zero_point == 0 => tiles.by_row(isa, count, ScaledProduct, out),
                     (2, true, _) => {
-                        tiles.by_row(isa, count, WideningProduct { zero_point: self.panels.zero_point }, sink)
+                        tiles.by_row(isa, count, WideningProduct { zero_point: self.panels.zero_point }, out)
                     }
-                    (_, false, _) => tiles.by_pair(isa, count, IntegerProduct, sink),
-                    (_, true, _) => tiles.by_row(isa, count, IntegerProduct, sink),
+                    (_, false, _) => tiles.by_pair(isa, count, IntegerProduct, out),
+                    (_, true, _) => tiles.by_row(isa, count, IntegerProduct, out),
                 }
             }
             range.start += count;

@@ -4,8 +4,8 @@
 //! multiply-add is faster than any integer multiplication and addition.
 
 use super::filter::Filter;
+use super::output_stage::{OutputStage, Place, Row};
 use super::panels::{Step, first_channel};
-use super::sink::{Place, Row, Sink};
 use super::source::{Reader, Source};
 use crate::buffer::Buffer;
 use crate::context::TASK_CYCLES;
@@ -68,7 +68,7 @@ pub(super) struct Depthwise<'a, S, K> {
     pub batch: usize,
     pub axes: [Axis; 2],
     pub source: &'a S,
-    pub sink: &'a K,
+    pub out: &'a K,
 }
 
 /// One output row.
@@ -89,9 +89,9 @@ struct Band<'a> {
     image: usize,
 }
 
-impl<S: Source, K: Sink> Depthwise<'_, S, K> {
+impl<S: Source, K: OutputStage> Depthwise<'_, S, K> {
     /// # Safety
-    /// The source and the sink hold `batch` images of the axes' input and output sizes, with the taps' channels.
+    /// The source and the output stage hold `batch` images of the axes' input and output sizes, with the taps' channels.
     pub unsafe fn run(self, context: &mut Context) -> Result {
         let (cpu, height) = (context.cpu(), self.axes[0].output);
         let line_cycles = (self.axes[1].output * self.taps.outputs.div_ceil(LANES)).saturating_mul(self.taps.count);
@@ -163,7 +163,7 @@ impl<S: Source, K: Sink> Depthwise<'_, S, K> {
         count: usize,
         inside: u32,
     ) {
-        let ([vertical, horizontal], channels, sink) = (&self.axes, self.taps.inputs, self.sink);
+        let ([vertical, horizontal], channels, out) = (&self.axes, self.taps.inputs, self.out);
         let (reader, scale) =
             (self.source.reader(band.image), if K::SCALES_ROWS { self.source.scale(band.image) } else { 1.0 });
         // Positions in the padding wrap around, and are never read.
@@ -215,7 +215,7 @@ impl<S: Source, K: Sink> Depthwise<'_, S, K> {
                         next = opaque(next.wrapping_add(if index < last { step } else { 0 }));
                         row
                     }));
-                    sink.finish(isa, sums, Place { rows: &rows, channels: [channel], width: LANES });
+                    out.finish(isa, sums, Place { rows: &rows, channels: [channel], width: LANES });
                 }
                 if channel == channels - LANES {
                     break;
@@ -262,7 +262,7 @@ impl<S: Source, K: Sink> Depthwise<'_, S, K> {
                 }
                 // SAFETY: the rows lie in this task's line of the output.
                 unsafe {
-                    self.sink.finish(isa, sums, Place { rows: &rows, channels: [channel], width: outputs.min(LANES) })
+                    self.out.finish(isa, sums, Place { rows: &rows, channels: [channel], width: outputs.min(LANES) })
                 }
             }
         }

@@ -1,7 +1,7 @@
 //! Dynamic-range convolution: floats in and out, bytes in between.
 
+use super::output_stage::{Floats, Rescaled};
 use super::plan::{Plan, per_channel};
-use super::sink::{Floats, Rescaled};
 use super::source::Bytes;
 use crate::buffer::Buffer;
 use crate::element::{Lanes, Rounding};
@@ -17,13 +17,20 @@ pub struct DynamicConv {
     plan: Plan,
     scales: Vec<f32>,
     bias: Vec<f32>,
+    grid: Option<Quantization>,
 }
 
 impl DynamicConv {
     pub fn new(cpu: Cpu, filter: &Filter, weights: QuantizedWeights, bias: Option<&[f32]>) -> Result<Self> {
         let (plan, scales) = weights.pack(cpu, filter, None, |scale| scale)?;
         bias.map_or(Ok(()), |bias| check_length("bias", bias.len(), &[filter.outputs]))?;
-        Ok(Self { plan, scales, bias: per_channel(filter.outputs, |output| bias.map_or(0.0, |bias| bias[output]))? })
+        let bias = per_channel(filter.outputs, |output| bias.map_or(0.0, |bias| bias[output]))?;
+        Ok(Self { plan, scales, bias, grid: None })
+    }
+
+    /// For inputs that are dequantised `i8`: quantising them the same way again is exact.
+    pub fn on_grid(self, grid: Quantization) -> Result<Self> {
+        grid.check::<i8>().map(|()| Self { grid: Some(grid), ..self })
     }
 
     pub fn packed_bytes(&self) -> usize {
@@ -41,11 +48,11 @@ impl DynamicConv {
     ) -> Result {
         self.plan.check(geometry, input.len(), output.len())?;
         let then = Floats::new(output, self.plan.filter.outputs, epilogue)?;
-        let sink = Rescaled { scales: &self.scales, bias: &self.bias, then };
+        let out = Rescaled { scales: &self.scales, bias: &self.bias, then };
         let mut shared = std::mem::take(&mut context.shared);
-        let result = quantize_images(context, input, geometry.batch, &mut shared).and_then(|source| {
+        let result = quantize_images(context, input, geometry.batch, self.grid, &mut shared).and_then(|source| {
             // SAFETY: the lengths are checked, the source is as long as the input, and the weights are bytes.
-            unsafe { self.plan.run(context, geometry, &source, &sink) }
+            unsafe { self.plan.run(context, geometry, &source, &out) }
         });
         context.shared = shared;
         result
@@ -56,6 +63,7 @@ fn quantize_images<'a>(
     context: &mut Context,
     input: &[f32],
     batch: usize,
+    grid: Option<Quantization>,
     buffer: &'a mut Buffer,
 ) -> Result<Bytes<'a>> {
     const ITEM: usize = 4 * LANES;
@@ -65,7 +73,10 @@ fn quantize_images<'a>(
     let ranges: &mut [Quantization] = bytemuck::cast_slice_mut(ranges);
     context.for_chunks(ranges, 1, image_len / 8 + 20, |first, ranges| {
         vectorized!(cpu, isa => for (image, range) in (first..).zip(ranges) {
-            *range = choose_quantization(isa, &input[image * image_len..][..image_len]);
+            *range = match grid {
+                Some(grid) => grid,
+                None => choose_quantization(isa, &input[image * image_len..][..image_len]),
+            };
         })
     })?;
     context.for_chunks(bytes, ITEM, 8, |first, mut bytes| {

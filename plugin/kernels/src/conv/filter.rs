@@ -47,7 +47,7 @@ impl Filter {
         require(!self.transposed || self.dilation == [1, 1], "dilation of a transposed convolution", self.dilation)?;
         // A filter without weights could claim any size, and then costs nothing in the file but much at run time.
         let modest = self.size == [1, 1] && self.outputs <= 1 << 12;
-        require(weights > 0 || modest, "size of an empty filter", (self.outputs, self.size))?;
+        require(weights > 0 || modest, "size of an empty filter", [self.outputs, self.size[0], self.size[1]])?;
         check_length("filter", weights, &[self.outputs, self.size[0], self.size[1], self.inputs])
     }
 

@@ -1,7 +1,7 @@
 //! Convolution of floats.
 
+use super::output_stage::Floats;
 use super::plan::{Bias, Plan};
-use super::sink::Floats;
 use crate::{Context, Cpu, Epilogue, Filter, Geometry, Result, Weights};
 
 /// An `f32` filter. Any number of threads may run it at once.
@@ -28,8 +28,8 @@ impl FloatConv {
         output: &mut [f32],
     ) -> Result {
         self.plan.check(geometry, input.len(), output.len())?;
-        let sink = Floats::new(output, self.plan.filter.outputs, epilogue)?;
+        let out = Floats::new(output, self.plan.filter.outputs, epilogue)?;
         // SAFETY: the lengths are checked, and the weights are floats.
-        unsafe { self.plan.run(context, geometry, &input, &sink) }
+        unsafe { self.plan.run(context, geometry, &input, &out) }
     }
 }

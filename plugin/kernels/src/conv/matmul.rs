@@ -1,7 +1,7 @@
 //! Batches of matrix products, shared among threads.
 
 use super::matrix::{Matrix, MatrixProduct};
-use super::sink::Floats;
+use super::output_stage::Floats;
 use crate::context::TASK_CYCLES;
 use crate::error::{check_length, volume};
 use crate::isa::{LANES, vectorized};
@@ -36,7 +36,7 @@ pub fn matmul(context: &mut Context, shape: &MatMul, a: &[f32], b: &[f32], outpu
     let threads = context.threads_for(output.len().saturating_mul(depth) / 12);
     let share = TASK_CYCLES.div_ceil(block * depth).min(pairs.div_ceil(threads.div_ceil(batch * blocks)));
     let (cpu, shares) = (context.cpu(), pairs.div_ceil(share));
-    let sink = Floats::new(output, columns, &Epilogue::default())?;
+    let out = Floats::new(output, columns, &Epilogue::default())?;
     context.for_tasks(threads, volume("product", &[batch, blocks, shares])?, &|task, scratch| {
         let (item, top, first) = (task / shares / blocks, task / shares % blocks * block, task % shares * share);
         let panels = 2 * first..if first + share >= pairs { panels } else { 2 * (first + share) };
@@ -56,7 +56,7 @@ pub fn matmul(context: &mut Context, shape: &MatMul, a: &[f32], b: &[f32], outpu
             let target = (item * rows + top) * columns;
             let product = MatrixProduct { rows: height, depth, columns, a, a_step: depth, b, target, target_step: columns };
             // SAFETY: no other task has these columns of these rows.
-            unsafe { product.run(isa, panels, &sink, [&mut scratch.rows, &mut scratch.panel]) }
+            unsafe { product.run(isa, panels, &out, [&mut scratch.rows, &mut scratch.panel]) }
         })
     })
 }

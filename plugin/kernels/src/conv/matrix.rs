@@ -1,8 +1,8 @@
 //! One thread's product of two strided matrices that are both known only at run time.
 
+use super::output_stage::{Floats, Row};
 use super::panels::{Step, first_channel, interleave};
 use super::product::FloatProduct;
-use super::sink::{Floats, Row};
 use super::tile::{SPARE_ROWS, Tiles};
 use crate::Result;
 use crate::buffer::Buffer;
@@ -26,7 +26,7 @@ pub(super) struct MatrixProduct<'a> {
     pub a: &'a [f32],
     pub a_step: usize,
     pub b: Matrix<'a>,
-    /// Where the first row of the result goes in the sink, and how far on each next one does.
+    /// Where the first row of the result goes in the output stage, and how far on each next one does.
     pub target: usize,
     pub target_step: usize,
 }
@@ -35,13 +35,13 @@ impl MatrixProduct<'_> {
     /// Computes the columns of some panels. As in a convolution, an odd last one may overlap the pair before it.
     ///
     /// # Safety
-    /// Those columns of all rows lie within the sink's output, and no other thread uses them.
+    /// Those columns of all rows lie within the output stage's output, and no other thread uses them.
     #[inline(always)]
     pub unsafe fn run<I: Isa>(
         &self,
         isa: I,
         panels: Range<usize>,
-        sink: &Floats,
+        out: &Floats,
         [rows, packed]: [&mut Buffer; 2],
     ) -> Result {
         let &Self { depth, columns, a_step, target_step, .. } = self;
@@ -71,7 +71,7 @@ impl MatrixProduct<'_> {
                 bias: &[0.0; 2 * LANES],
             };
             // SAFETY: each row has `depth` operands, and the caller's promise.
-            unsafe { tiles.by_pair(isa, count, FloatProduct, sink) };
+            unsafe { tiles.by_pair(isa, count, FloatProduct, out) };
         }
         Ok(())
     }

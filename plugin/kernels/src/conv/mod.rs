@@ -1,25 +1,26 @@
 //! Convolutions, fully connected layers, matrix products and attention.
 //!
-//! The three public layers differ in their `Source`, which reads the input, and their `Sink`, which turns sums into
+//! The three public layers differ in their `Source`, which reads the input, and their `OutputStage`, which turns sums into
 //! outputs. Between the two runs a `Plan`, chosen and packed once from the filter alone.
 
 mod attention;
 mod block;
 mod dense;
 mod depthwise;
+mod dot;
 mod dynamic;
 mod filter;
 mod float;
 mod live;
 mod matmul;
 mod matrix;
+mod matrix_vector;
+mod output_stage;
 mod panels;
 mod plan;
 mod product;
 mod quantized;
-mod sink;
 mod source;
-mod thin;
 mod tile;
 mod transforms;
 mod weights;
@@ -32,6 +33,6 @@ pub use dynamic::DynamicConv;
 pub use filter::{Filter, Order};
 pub use float::FloatConv;
 pub use matmul::{MatMul, matmul};
+pub use output_stage::{Activation, Epilogue};
 pub use quantized::{QuantizedConv, QuantizedWeights};
-pub use sink::{Activation, Epilogue};
 pub use weights::{Encoding, Weights};

@@ -16,7 +16,10 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 pub(super) type Step = [f32; LANES];
 
 /// With more output pixels than this, packing again for each block of them would cost more than packing for good.
-const MOST_PIXELS_UNPACKED: usize = 2048;
+const MAX_PIXELS_UNPACKED: usize = 2048;
+
+/// Fewer steps than this stay in cache, where widening them for each block of pixels would be all cost.
+const MIN_FLOAT16_STEPS: usize = 2048;
 
 /// The first of the eight channels in vector `index` of `channels`. The last vector overlaps the one before it rather
 /// than overhang the end, so only a layer with fewer than eight channels needs partial loads and stores.
@@ -97,12 +100,30 @@ impl Panels {
 
     /// Once they are packed.
     pub fn bytes(&self) -> usize {
-        size_of::<Self>() + self.count() * (self.steps + 1) * size_of::<Step>()
+        size_of::<Self>()
+            + self.count() * if self.is_float16() { self.steps / 2 } else { self.steps + 1 } * size_of::<Step>()
+    }
+
+    /// Whether the packed weights stay 16 bits wide, two steps in the room of one.
+    #[inline(always)]
+    pub fn is_float16(&self) -> bool {
+        let is_large = self.count() * self.steps >= MIN_FLOAT16_STEPS;
+        self.encoding == Encoding::F16
+            && is_large
+            && self.steps_per_segment.is_multiple_of(2)
+            && !self.has_few_outputs()
+    }
+
+    /// Some panels as they are packed, if that is in 16 bits.
+    #[inline(always)]
+    pub fn float16<'a>(&self, supply: &Supply<'a>, panels: Range<usize>) -> Option<&'a [Step]> {
+        let (true, Supply::Packed(all)) = (self.is_float16(), supply) else { return None };
+        Some(&all[panels.start * self.steps / 2..panels.end * self.steps / 2])
     }
 
     /// Whether a panel of floats would be mostly empty. It then holds each channel's weights in a row of their own.
     #[inline(always)]
-    pub fn is_thin(&self) -> bool {
+    pub fn has_few_outputs(&self) -> bool {
         self.encoding.size() > 1
             && self.outputs <= LANES / 2
             && self.steps_per_segment >= LANES
@@ -111,7 +132,11 @@ impl Panels {
 
     /// Whether the weights are packed floats, each of which gives zero when multiplied by zero.
     pub fn are_finite(&self) -> bool {
-        let scan = |packed: &Buffer| packed.view::<f32>().iter().fold(true, |all, weight| all & weight.is_finite());
+        const EXPONENT: u16 = 0x7C00;
+        let scan = |packed: &Buffer| match self.is_float16() {
+            true => packed.view::<u16>().iter().fold(true, |all, bits| all & (bits & EXPONENT != EXPONENT)),
+            false => packed.view::<f32>().iter().fold(true, |all, weight| all & weight.is_finite()),
+        };
         self.packed.get().is_some_and(|packed| *self.is_finite.get_or_init(|| scan(packed)))
     }
 
@@ -120,11 +145,15 @@ impl Panels {
         if self.packed.get().is_none() {
             let mut unpacked = self.unpacked.lock().unwrap_or_else(PoisonError::into_inner);
             if let Some((weights, used)) = &mut *unpacked {
-                if !std::mem::replace(used, true) && pixels <= MOST_PIXELS_UNPACKED {
+                if !std::mem::replace(used, true) && pixels <= MAX_PIXELS_UNPACKED {
                     return Ok(Supply::Unpacked(weights.clone()));
                 }
                 let (mut packed, rows) = (Buffer::default(), &mut Buffer::default());
-                with_isa!(self.cpu, isa => self.pack(isa, weights, 0..self.count(), &mut packed, rows))?;
+                if self.is_float16() {
+                    self.pack_float16(weights, &mut packed, rows)?;
+                } else {
+                    with_isa!(self.cpu, isa => self.pack(isa, weights, 0..self.count(), &mut packed, rows))?;
+                }
                 self.packed.get_or_init(|| packed);
                 *unpacked = None;
             }
@@ -132,7 +161,7 @@ impl Panels {
         Ok(Supply::Packed(self.packed.get().map_or(&[], Buffer::view)))
     }
 
-    /// `panels` counts through all groups. `scratch` is used only if the supply is not packed.
+    /// `panels` counts through all groups. `scratch` is used unless the supply is packed in full width.
     #[inline(always)]
     pub fn get<'a, I: Isa>(
         &self,
@@ -141,6 +170,16 @@ impl Panels {
         panels: Range<usize>,
         scratch: &'a mut [Buffer; 2],
     ) -> Result<Run<'a>> {
+        if let Some(narrow) = self.float16(supply, panels.clone()) {
+            let (steps, narrow) = (scratch[0].take::<Step>(2 * narrow.len())?, bytemuck::cast_slice(narrow));
+            enter!(
+                isa,
+                for (step, &bytes) in steps.iter_mut().zip(narrow) {
+                    *step = isa.lanes(isa.widen_halves(bytes));
+                }
+            );
+            return Ok(Run { steps, sums: &[] });
+        }
         match (supply, scratch) {
             (Supply::Unpacked(weights), [packed, rows]) => self.pack(isa, weights, panels, packed, rows),
             (Supply::Packed(all), _) => Ok(Run {
@@ -165,8 +204,7 @@ impl Panels {
         let (view, size, count) = (&self.view, self.encoding.size(), self.outputs.min(LANES));
         let rows_len = count * self.steps * if size == 2 { 2 } else { 4 };
         for ((index, panel), sum) in panels.zip(steps.chunks_exact_mut(self.steps.max(1))).zip(&mut *sums) {
-            let first = index / self.per_group() * self.outputs + first_channel(index % self.per_group(), self.outputs);
-            let weights = &weights.bytes()[first * view.output_step * size..];
+            let weights = self.weights_of(weights, index);
             if size == 4 && view.output_step == 1 && count == LANES {
                 self.copy_steps(weights, panel);
                 continue;
@@ -192,6 +230,24 @@ impl Panels {
             sums.fill([0.0; LANES]);
         }
         Ok(Run { steps, sums })
+    }
+
+    fn pack_float16(&self, weights: &Weights, packed: &mut Buffer, rows: &mut Buffer) -> Result {
+        let (count, packed) = (self.outputs.min(LANES), packed.take::<[[u8; 2]; LANES]>(self.count() * self.steps)?);
+        for (index, panel) in packed.chunks_exact_mut(self.steps).enumerate() {
+            let (weights, len) = (self.weights_of(weights, index), count * self.steps * 2);
+            let rows = if self.in_rows { &weights[..len] } else { self.gather(weights, rows.take(len)?) };
+            for (lane, row) in rows.as_chunks().0.chunks_exact(self.steps).enumerate() {
+                panel.iter_mut().zip(row).for_each(|(step, &weight)| step[lane] = weight);
+            }
+        }
+        Ok(())
+    }
+
+    /// From a panel's first weight on.
+    fn weights_of<'a>(&self, weights: &'a Weights, panel: usize) -> &'a [u8] {
+        let first = panel / self.per_group() * self.outputs + first_channel(panel % self.per_group(), self.outputs);
+        &weights.bytes()[first * self.view.output_step * self.encoding.size()..]
     }
 
     /// Floats whose output channels are adjacent need no transposing.
@@ -243,7 +299,7 @@ impl Panels {
         panel: &mut [Step],
         decode: impl Fn([u8; N]) -> I::Vector,
     ) {
-        if !self.is_thin() {
+        if !self.has_few_outputs() {
             return interleave(isa, rows, panel.len() * N / LANES, panel, decode);
         }
         for (step, bytes) in panel.iter_mut().zip(rows.chunks(N)) {

@@ -3,8 +3,8 @@
 use super::dense::{Dense, Placement};
 use super::depthwise::{Depthwise, Taps};
 use super::filter::{Filter, View};
+use super::output_stage::OutputStage;
 use super::panels::Panels;
-use super::sink::Sink;
 use super::source::Source;
 use crate::buffer::reserve;
 use crate::error::{check_length, volume};
@@ -85,13 +85,13 @@ impl Plan {
     }
 
     /// # Safety
-    /// `check` has passed for the lengths of the source and the sink, and the source suits the weights' type.
+    /// `check` has passed for the lengths of the source and the output stage, and the source suits the weights' type.
     pub unsafe fn run(
         &self,
         context: &mut Context,
         geometry: &Geometry,
         source: &impl Source,
-        sink: &impl Sink,
+        out: &impl OutputStage,
     ) -> Result {
         let (filter, batch, [height, width]) = (&self.filter, geometry.batch, geometry.output);
         if [batch, height, width, filter.outputs].contains(&0) {
@@ -100,7 +100,7 @@ impl Plan {
         let axes = geometry.axes(filter.size, filter.stride, filter.dilation);
         let (parts, bias) = match &self.algorithm {
             // SAFETY: the caller's promise.
-            Algorithm::Depthwise(taps) => return unsafe { Depthwise { taps, batch, axes, source, sink }.run(context) },
+            Algorithm::Depthwise(taps) => return unsafe { Depthwise { taps, batch, axes, source, out }.run(context) },
             Algorithm::Dense { parts, bias } => (parts, bias),
         };
         for Part { panels, phase } in parts {
@@ -118,7 +118,7 @@ impl Plan {
                 let channels = filter.groups * filter.inputs;
                 let supply = panels.supply(batch * axes[0].output * axes[1].output)?;
                 // SAFETY: the caller's promise, and a phase's outputs are some of the whole output's.
-                unsafe { Dense { panels, supply, bias, batch, axes, channels, placement, source, sink }.run(context)? };
+                unsafe { Dense { panels, supply, bias, batch, axes, channels, placement, source, out }.run(context)? };
                 if phase.is_some() {
                     context.check_deadline()?;
                 }

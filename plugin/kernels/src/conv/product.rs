@@ -9,6 +9,8 @@ pub(super) trait Product: Copy {
     /// The 32-bit words of operands that one step uses.
     const WORDS: usize = 1;
     const INTEGER: bool = true;
+    /// Whether its weights are [`Isa::WIDENING_SHIFT`] bits too large.
+    const SCALED: bool = false;
 
     #[inline(always)]
     fn weights<I: Isa>(self, _: I, step: I::Vector, _word: usize) -> I::Vector {
@@ -91,6 +93,37 @@ impl Product for WideningProduct {
     #[inline(always)]
     fn weights<I: Isa>(self, isa: I, step: I::Vector, word: usize) -> I::Vector {
         isa.widen_half(step, word, self.zero_point)
+    }
+}
+
+/// The same, for weights without a zero point. The sums have room for [`MAX_SCALED_STEPS`] of its steps.
+#[derive(Clone, Copy)]
+pub(super) struct ScaledProduct;
+
+/// A step adds at most 4 x 255 x 128 x 256.
+pub(super) const MAX_SCALED_STEPS: usize = 64;
+
+impl Product for ScaledProduct {
+    const WORDS: usize = 2;
+    const SCALED: bool = true;
+
+    #[inline(always)]
+    fn weights<I: Isa>(self, isa: I, step: I::Vector, word: usize) -> I::Vector {
+        isa.widen_half_scaled(step, word)
+    }
+}
+
+/// `float16` weights that are widened in registers, two inputs to a step.
+#[derive(Clone, Copy)]
+pub(super) struct Float16Product;
+
+impl Product for Float16Product {
+    const WORDS: usize = 2;
+    const INTEGER: bool = false;
+
+    #[inline(always)]
+    fn weights<I: Isa>(self, isa: I, step: I::Vector, word: usize) -> I::Vector {
+        isa.widen_halves(bytemuck::cast::<_, [[u8; 16]; 2]>(step)[word])
     }
 }
 

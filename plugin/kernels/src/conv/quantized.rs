@@ -1,7 +1,7 @@
 //! Convolution of quantised bytes.
 
+use super::output_stage::Requantized;
 use super::plan::{Bias, Plan, per_channel};
-use super::sink::Requantized;
 use super::source::Bytes;
 use crate::context::Disjoint;
 use crate::element::{Rounding, check_zero_point};
@@ -81,18 +81,18 @@ impl<T: Byte> QuantizedConv<T> {
     ) -> Result {
         self.plan.check(geometry, input.len(), output.len())?;
         let output = Disjoint::new(bytemuck::cast_slice_mut(output));
-        let sink = Requantized { output, scales: &self.scales, rounding: self.rounding, table };
+        let out = Requantized { output, scales: &self.scales, rounding: self.rounding, table };
         // SAFETY: the lengths are checked.
-        unsafe { run(&self.plan, context, geometry, &Bytes::new(input, &[self.input]), &sink) }
+        unsafe { run(&self.plan, context, geometry, &Bytes::new(input, &[self.input]), &out) }
     }
 }
 
 /// Not generic, so that both signs share one copy of the kernels, compiled with this crate.
 ///
 /// # Safety
-/// The plan has checked the lengths of the source and the sink.
+/// The plan has checked the lengths of the source and the output stage.
 #[inline(never)]
-unsafe fn run(plan: &Plan, context: &mut Context, geometry: &Geometry, source: &Bytes, sink: &Requantized) -> Result {
+unsafe fn run(plan: &Plan, context: &mut Context, geometry: &Geometry, source: &Bytes, out: &Requantized) -> Result {
     // SAFETY: the caller's promise, and the weights are bytes.
-    unsafe { plan.run(context, geometry, source, sink) }
+    unsafe { plan.run(context, geometry, source, out) }
 }

@@ -1,8 +1,8 @@
 //! The matrix product's tiles: a few pixels by a few panels, summed in registers.
 
+use super::output_stage::{OutputStage, Place, Row};
 use super::panels::{Step, first_channel};
-use super::product::{Product, accumulate};
-use super::sink::{Place, Row, Sink};
+use super::product::{MAX_SCALED_STEPS, Product, accumulate};
 use crate::isa::{Isa, LANES, enter, opaque_address};
 use std::ops::Range;
 
@@ -45,9 +45,9 @@ impl Tiles<'_> {
     /// Multiplies every pixel by the one or two panels, or three of floats.
     ///
     /// # Safety
-    /// Every step of every segment of every row lies within the operands, and the sink may be given each place.
+    /// Every step of every segment of every row lies within the operands, and the output stage may be given each place.
     #[inline(always)]
-    pub unsafe fn by_pair<I: Isa, P: Product>(&self, isa: I, count: usize, product: P, sink: &impl Sink) {
+    pub unsafe fn by_pair<I: Isa, P: Product>(&self, isa: I, count: usize, product: P, out: &impl OutputStage) {
         // Tiles of four rows finish the job, unless one more of six wastes less.
         let pixels = self.pixels();
         let sixes = match pixels % 6 {
@@ -60,37 +60,38 @@ impl Tiles<'_> {
             match count {
                 1 => self.run::<I, 8, 1>(
                     isa,
-                    self.run_evenly::<I, 8, 1>(isa, pixels, product, sink)..pixels,
+                    self.run_evenly::<I, 8, 1>(isa, pixels, product, out)..pixels,
                     product,
-                    sink,
+                    out,
                 ),
                 3 if !P::INTEGER => self.run::<I, 3, 3>(
                     isa,
-                    self.run_evenly::<I, 3, 3>(isa, pixels, product, sink)..pixels,
+                    self.run_evenly::<I, 3, 3>(isa, pixels, product, out)..pixels,
                     product,
-                    sink,
+                    out,
                 ),
                 _ => {
-                    let done = self.run_evenly::<I, 6, 2>(isa, pixels.min(sixes * 6), product, sink);
-                    self.run::<I, 6, 2>(isa, done..sixes * 6, product, sink);
-                    self.run::<I, 4, 2>(isa, sixes * 6..pixels, product, sink);
+                    let done = self.run_evenly::<I, 6, 2>(isa, pixels.min(sixes * 6), product, out);
+                    self.run::<I, 6, 2>(isa, done..sixes * 6, product, out);
+                    self.run::<I, 4, 2>(isa, sixes * 6..pixels, product, out);
                 }
             }
         }
     }
 
-    /// Multiplies one pixel at a time by the one, two or eight panels.
+    /// Multiplies one pixel at a time by the one, two, four or eight panels.
     ///
     /// # Safety
     /// As for `by_pair`.
     #[inline(always)]
-    pub unsafe fn by_row<I: Isa>(&self, isa: I, count: usize, product: impl Product, sink: &impl Sink) {
+    pub unsafe fn by_row<I: Isa>(&self, isa: I, count: usize, product: impl Product, out: &impl OutputStage) {
         // SAFETY: the caller's promise.
         unsafe {
             match count {
-                8 => self.run::<I, 1, 8>(isa, 0..self.pixels(), product, sink),
-                2 => self.run::<I, 1, 2>(isa, 0..self.pixels(), product, sink),
-                _ => self.run::<I, 1, 1>(isa, 0..self.pixels(), product, sink),
+                8 => self.run::<I, 1, 8>(isa, 0..self.pixels(), product, out),
+                4 => self.run::<I, 1, 4>(isa, 0..self.pixels(), product, out),
+                2 => self.run::<I, 1, 2>(isa, 0..self.pixels(), product, out),
+                _ => self.run::<I, 1, 1>(isa, 0..self.pixels(), product, out),
             }
         }
     }
@@ -103,7 +104,7 @@ impl Tiles<'_> {
         isa: I,
         pixels: Range<usize>,
         product: impl Product,
-        sink: &impl Sink,
+        out: &impl OutputStage,
     ) {
         if pixels.is_empty() {
             return;
@@ -113,7 +114,7 @@ impl Tiles<'_> {
             for rows in this.rows[pixels.start..][..pixels.len().next_multiple_of(R)].as_chunks::<R>().0 {
                 let place = Place::<R, V> { rows, channels, width: this.outputs.min(LANES) };
                 // SAFETY: the caller's promise, and what `channels` asserts.
-                unsafe { sink.finish(isa, this.sums(isa, &mut product, &place), place) }
+                unsafe { out.finish(isa, this.sums(isa, &mut product, &place), place) }
             }
         })
     }
@@ -128,7 +129,7 @@ impl Tiles<'_> {
         isa: I,
         pixels: usize,
         product: impl Product,
-        sink: &impl Sink,
+        out: &impl OutputStage,
     ) -> usize {
         let Some(spacing) = self.spacing else { return 0 };
         enter!(isa, {
@@ -140,7 +141,7 @@ impl Tiles<'_> {
                     std::array::from_fn(|row| Row::new(target + row * spacing[1], 1.0).reading(row * spacing[0]));
                 let place = Place::<R, V> { rows: &rows, channels, width: this.outputs.min(LANES) };
                 // SAFETY: the caller's promise, and what `channels` asserts.
-                unsafe { sink.finish(isa, this.sums(isa, &mut product, &place), place) }
+                unsafe { out.finish(isa, this.sums(isa, &mut product, &place), place) }
                 (this.operands, target) = (this.operands.wrapping_add(R * spacing[0]), target + R * spacing[1]);
             }
         });
@@ -191,6 +192,26 @@ impl Tiles<'_> {
                 for at in live.iter().map(|&at| at as usize) {
                     let step = step.byte_add(at * LANES);
                     accumulate(isa, &mut { *product }, &windows, at..at + 4, step, panel_len, &mut sums);
+                }
+            } else if P::SCALED && I::WIDENING_SHIFT > 0 {
+                for &segment in self.segments {
+                    let (end, stretch) =
+                        (segment + self.steps_per_segment * 4 * P::WORDS, MAX_SCALED_STEPS * 4 * P::WORDS);
+                    for start in (segment..end).step_by(stretch) {
+                        let mut scaled = [[isa.splat(0.0); V]; R];
+                        step = accumulate(
+                            isa,
+                            product,
+                            &windows,
+                            start..end.min(start + stretch),
+                            step,
+                            panel_len,
+                            &mut scaled,
+                        );
+                        for (sum, &scaled) in sums.as_flattened_mut().iter_mut().zip(scaled.as_flattened()) {
+                            *sum = isa.int_add(*sum, isa.int_shift_right(scaled, I::WIDENING_SHIFT));
+                        }
+                    }
                 }
             } else {
                 for &segment in self.segments {

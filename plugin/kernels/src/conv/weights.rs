@@ -47,7 +47,7 @@ impl Weights {
 
     /// The number of weights, if they are of the kind that the layer needs.
     pub(super) fn count(&self, integer: bool) -> Result<usize> {
-        require((self.encoding.size() == 1) == integer, "encoding of this layer's weights", self.encoding)?;
+        require((self.encoding.size() == 1) == integer, "size in bytes of this layer's weights", self.encoding.size())?;
         Ok(self.bytes().len() / self.encoding.size())
     }
 

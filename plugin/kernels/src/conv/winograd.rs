@@ -7,9 +7,9 @@
 //! Integers use `M` = 2, whose transforms only add and so stay exact. Floats lose up to one more digit with `M` = 4.
 
 use super::dense::Dense;
+use super::output_stage::{OutputStage, Place, Row};
 use super::panels::{Step, first_channel};
 use super::product::{FloatProduct, IntegerProduct, accumulate};
-use super::sink::{Place, Row, Sink};
 use super::source::Source;
 use super::transforms::{Numbers, input_transform, output_transform, weight_transform};
 use super::window::{Span, stage};
@@ -25,7 +25,7 @@ const MAX_CHANNELS: usize = 768;
 /// What a block's transformed inputs may take of the second-level cache.
 const BLOCK_BYTES: usize = 240_000;
 
-impl<S: Source, K: Sink> Dense<'_, S, K> {
+impl<S: Source, K: OutputStage> Dense<'_, S, K> {
     /// The patch size that is likely to be fastest, if any beats the plain product. Threads have no say in this.
     pub(super) fn winograd_patch<I: Isa>(&self, isa: I) -> Option<usize> {
         let (channels, outputs) = (self.channels, self.panels.outputs);
@@ -39,7 +39,7 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
         let cost = |size: usize| {
             let patches = self.axes.iter().map(|axis| axis.output.div_ceil(size) as f32).product::<f32>();
             let (points, per_block) =
-                (((size + 2) * (size + 2)) as f32, patches.min(self.most_patches(isa, size) as f32));
+                (((size + 2) * (size + 2)) as f32, patches.min(self.max_patches(isa, size) as f32));
             let product = panels * (steps * (1.0 + 4.0 / per_block) + 7.0);
             patches.max(4.0) * points * (product + steps)
         };
@@ -48,7 +48,7 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
         (cost(best) < plain).then_some(best)
     }
 
-    fn most_patches<I: Isa>(&self, _: I, size: usize) -> usize {
+    fn max_patches<I: Isa>(&self, _: I, size: usize) -> usize {
         (BLOCK_BYTES / ((size + 2) * (size + 2) * self.channels * S::operand_size::<I>())).clamp(18, 72)
     }
 
@@ -61,7 +61,7 @@ impl<S: Source, K: Sink> Dense<'_, S, K> {
         let threads = context.threads_for(pixels.saturating_mul(self.panels.steps * self.panels.count() / 3));
         let (cpu, pairs) = (self.panels.cpu, self.pairs_per_group());
         let axes = self.axes.map(|axis| Axis { output: axis.output.div_ceil(M), taps: N, stride: M, ..axis });
-        let ([height, width], most) = (axes.map(|axis| axis.output), with_isa!(cpu, isa => self.most_patches(isa, M)));
+        let ([height, width], most) = (axes.map(|axis| axis.output), with_isa!(cpu, isa => self.max_patches(isa, M)));
         let across = width.div_ceil(most);
         let mut down = height.div_ceil((most / width).max(1));
         if self.batch * across == 1 && height * width >= threads * 18 {
@@ -99,7 +99,7 @@ struct Block<'a, I, S, K, const M: usize, const N: usize> {
     strides: [usize; 2],
 }
 
-impl<'a, I: Isa, S: Source, K: Sink, const M: usize, const N: usize> Block<'a, I, S, K, M, N> {
+impl<'a, I: Isa, S: Source, K: OutputStage, const M: usize, const N: usize> Block<'a, I, S, K, M, N> {
     fn new(isa: I, layer: &'a Dense<'a, S, K>, image: usize, spans: [Span; 2]) -> Self {
         let (patches, steps) =
             (spans[0].outputs.len() * spans[1].outputs.len(), layer.channels * S::operand_size::<I>() / 4);
@@ -275,7 +275,7 @@ impl<'a, I: Isa, S: Source, K: Sink, const M: usize, const N: usize> Block<'a, I
                         });
                         let place = Place::<4, 1> { rows: &rows, channels: [channel], width: LANES };
                         // SAFETY: these pixels lie within the output, and no other task has these channels of them.
-                        unsafe { layer.sink.finish(isa, [[four[0]], [four[1]], [four[2]], [four[3]]], place) };
+                        unsafe { layer.out.finish(isa, [[four[0]], [four[1]], [four[2]], [four[3]]], place) };
                     }
                 }
             }

@@ -43,6 +43,7 @@ macro_rules! methods {
 
 impl Isa for Avx2 {
     const NAME: &'static str = "avx2";
+    const WIDENING_SHIFT: i32 = 8;
     type Vector = __m256;
 
     #[inline(always)]
@@ -113,6 +114,12 @@ impl Isa for Avx2 {
             let first = _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 0, 1, 1, 4, 4, 5, 5, 8, 8, 9, 9, 12, 12, 13, 13));
             let tops = _mm256_shuffle_epi8(cast(quads), _mm256_add_epi8(first, _mm256_set1_epi8(2 * half as i8)));
             cast(_mm256_sub_epi16(_mm256_srai_epi16::<8>(tops), _mm256_set1_epi16(zero_point)))
+        }
+
+        fn widen_half_scaled(quads: __m256, half: usize) -> __m256 {
+            // An index that stays negative gives zero.
+            let first = _mm256_broadcastsi128_si256(_mm_setr_epi8(-8, 0, -8, 1, -8, 4, -8, 5, -8, 8, -8, 9, -8, 12, -8, 13));
+            cast(_mm256_shuffle_epi8(cast(quads), _mm256_add_epi8(first, _mm256_set1_epi8(2 * half as i8))))
         }
 
         fn dot(a: __m256, b: __m256, sums: __m256) -> __m256 {

@@ -128,6 +128,8 @@ pub trait Isa: Copy + Send + Sync {
     const UNROLLS: bool = true;
     /// Whether `dot` multiplies bytes rather than 16-bit integers.
     const DOTS_BYTES: bool = false;
+    /// By how many bits the results of `widen_half_scaled` are too large.
+    const WIDENING_SHIFT: i32 = 0;
     type Vector: bytemuck::Pod;
 
     /// Calls `body` from a function that is compiled with this instruction set.
@@ -175,6 +177,12 @@ pub trait Isa: Copy + Send + Sync {
     fn widen_half(self, quads: Self::Vector, half: usize, zero_point: i16) -> Self::Vector;
     /// Adds to each lane of `sums` the dot product of that lane of `a` and `b`: two `i16`, or four `i8`.
     fn dot(self, a: Self::Vector, b: Self::Vector, sums: Self::Vector) -> Self::Vector;
+
+    /// As `widen_half` without a zero point, where leaving each byte at the top of its 16 bits saves an instruction.
+    #[inline(always)]
+    fn widen_half_scaled(self, quads: Self::Vector, half: usize) -> Self::Vector {
+        self.widen_half(quads, half, 0)
+    }
 
     #[inline(always)]
     fn int_splat(self, value: i32) -> Self::Vector {

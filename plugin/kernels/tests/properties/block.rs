@@ -31,17 +31,18 @@ proptest! {
             let conv = FloatConv::new(context.cpu(), filter, &Weights::copied(&weights, Encoding::F32), None)?;
             let residual = data.floats(batch * geometry.output[0] * geometry.output[1] * filter.outputs);
             let mut output = vec![0.0; residual.len()];
-            runs.push(Box::new(move |context, geometry, input, start, output| {
+            runs.push(Box::new(move |_, context, geometry, input, start, output| {
                 let epilogue = Epilogue { residual: Some(&residual[start..][..output.len()]), ..Epilogue::default() };
                 conv.run(context, geometry, input, &epilogue, output)
             }));
-            runs[runs.len() - 1](context, geometry, &expected, 0, &mut output)?;
+            runs[runs.len() - 1](0, context, geometry, &expected, 0, &mut output)?;
             expected = output;
         }
         let links: Vec<_> =
-            layers.iter().zip(&runs).map(|((filter, geometry), run)| Link { filter, geometry: *geometry, run }).collect();
+            layers.iter().map(|&(filter, geometry)| Link { filter, geometry }).collect();
         let mut output = vec![f32::NAN; expected.len()];
-        Block::plan(&links, 1).expect("these images are large enough").run(context, &input, &mut output)?;
+        let block = Block::plan(&links, 4, 1).expect("these images are large enough");
+        block.run(context, &input, &mut output, &|at, context, band, x, start, y| runs[at](at, context, band, x, start, y))?;
         prop_assert!(output == expected);
     }
 }

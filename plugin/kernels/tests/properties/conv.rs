@@ -60,6 +60,15 @@ fn winograd_cases() -> impl Strategy<Value = Case> {
     })
 }
 
+/// One output pixel under a window that is the whole input, with enough weights for 16-bit panels and long sums.
+fn matrix_vector_cases() -> impl Strategy<Value = Case> {
+    let size = prop_oneof![Just([1, 1]), pair(1..4usize)];
+    (size, 1..300usize, 1..140usize).prop_map(|(size, inputs, outputs)| Case {
+        filter: Filter { size, ..Filter::fully_connected(Order::Ohwi, outputs, inputs) },
+        geometry: Geometry { input: size, ..Geometry::rows(1) },
+    })
+}
+
 /// A first run reads unpacked weights and a second packs them. `check` compares one thread's bits with several
 /// threads', so this makes it compare those two as well.
 fn repeated(context: &mut Context, mut run: impl FnMut(&mut Context) -> Result) -> Result {
@@ -214,7 +223,7 @@ impl Case {
             let weights =
                 QuantizedWeights { values: &Weights::copied(&values, Encoding::I8), zero_point: 0, scales: &scales };
             let conv = DynamicConv::new(context.cpu(), &self.filter, weights, Some(bias))?;
-            conv.run(context, &self.geometry, &input, epilogue, output)
+            repeated(context, |context| conv.run(context, &self.geometry, &input, epilogue, output))
         });
     }
 }
@@ -247,6 +256,16 @@ proptest! {
         match data.0 % 4 {
             0 => case.bytes::<u8>(data),
             1 => case.dynamic(data),
+            _ => case.floats(data),
+        }
+    }
+
+    #[test]
+    fn one_window_matches_too(case in matrix_vector_cases(), data in data()) {
+        match data.0 % 4 {
+            0 => case.bytes::<u8>(data),
+            1 => case.bytes::<i8>(data),
+            2 => case.dynamic(data),
             _ => case.floats(data),
         }
     }
@@ -291,6 +310,35 @@ fn the_largest_products_neither_saturate_nor_overflow() {
             },
         );
     }
+}
+
+#[test]
+fn the_largest_products_of_one_row_stay_exact() {
+    const INPUTS: usize = 1000;
+    let (filter, values) =
+        (Filter::fully_connected(Order::Ohwi, 64, INPUTS), Weights::copied(&[-128i8; 64 * INPUTS], Encoding::I8));
+    let (weights, to) = (
+        QuantizedWeights { values: &values, zero_point: 0, scales: &[1.0] },
+        Quantization { scale: 1.0, zero_point: 0 },
+    );
+    let (from, bias) = (Quantization { scale: 1.0, zero_point: 127 }, [7 - INPUTS as i32 * 255 * 128; 64]);
+    check(
+        &[7.0; 64],
+        |_| 0.0,
+        |context, output| {
+            let conv = QuantizedConv::new(context.cpu(), &filter, weights, Some(&bias), from, to, Clamp::default())?;
+            repeated(context, |context| conv.run(context, &Geometry::rows(1), &[-128i8; INPUTS], None, output))
+        },
+    );
+}
+
+#[test]
+fn large_float16_weights_stay_narrow() {
+    let bytes = |encoding, size: usize| {
+        let (filter, weights) = (Filter::fully_connected(Order::Ohwi, 256, 256), vec![0u8; size << 16]);
+        FloatConv::new(Cpu::detect(), &filter, &Weights::copied(&weights, encoding), None).unwrap().packed_bytes() >> 16
+    };
+    assert_eq!([bytes(Encoding::F16, 2), bytes(Encoding::F32, 4)], [2, 4]);
 }
 
 #[test]

@@ -32,7 +32,7 @@ fn naive_attention(attention: &Attention) -> Vec<f64> {
 }
 
 /// Each step's value as a whole table, with broadcast values written out.
-fn naive_formula(steps: &[Step], [rows, len]: [usize; 2], inputs: &[(&[f32], Extent)]) -> Vec<Vec<f64>> {
+fn naive_program(steps: &[Step], [rows, len]: [usize; 2], inputs: &[(&[f32], Extent)]) -> Vec<Vec<f64>> {
     let mut tables = Vec::<Vec<f64>>::new();
     let mut widths = Vec::new();
     for step in steps {
@@ -95,7 +95,7 @@ proptest! {
     }
 
     #[test]
-    fn a_formula_matches_its_steps(rows in 0..150usize, len in 1..70usize, count in 1..=MAX_STEPS, mut data in data()) {
+    fn a_row_program_matches_its_steps(rows in 0..150usize, len in 1..70usize, count in 1..=MAX_STEPS, mut data in data()) {
         let operands = [(true, true), (true, false), (false, true), (false, false)].map(|(by_row, by_column)| {
             (data.floats(if by_row { rows } else { 1 } * if by_column { len } else { 1 }), Extent { by_row, by_column })
         });
@@ -110,14 +110,13 @@ proptest! {
             [unary, binary(Binary::Sub), binary(Binary::Mul)][data.below(3)]
         };
         let steps: Vec<Step> = (0..count).map(step).collect();
-        let (formula, tables) = (Formula::new(&steps, [rows, len], &inputs)?, naive_formula(&steps, [rows, len], &inputs));
-        let extent = |step| formula.extent(Operand::Step(step));
+        let (program, tables) = (RowProgram::new(&steps, [rows, len], &inputs.map(|(_, extent)| extent))?, naive_program(&steps, [rows, len], &inputs));
+        let extent = |step| program.extent(Operand::Step(step));
         let wanted = (0..count).rev().filter(|&step| extent(step).by_row).step_by(3);
         let wanted = wanted.map(|step| (step, tables[step].iter().step_by(if extent(step).by_column { 1 } else { len })));
         let expected: Vec<f64> = wanted.clone().flat_map(|(_, values)| values.copied()).collect();
-        check(&expected, |_| 1e-5, |context, mut output: &mut [f32]| {
-            let outputs = wanted.clone().map(|(step, values)| (step, output.split_off_mut(..values.len()).unwrap()));
-            formula.run(context, &mut outputs.collect::<Vec<_>>())
-        });
+        let place = |end: &mut usize, (step, len): (usize, usize)| Some((step, std::mem::replace(end, *end + len)..*end));
+        let outputs: Vec<_> = wanted.map(|(step, values)| (step, values.len())).scan(0, place).collect();
+        check(&expected, |_| 1e-5, |context, output| program.run(context, &inputs.map(|(values, _)| values), &outputs, output));
     }
 }

@@ -106,23 +106,24 @@ impl<'a> Options<'a> {
     }
 }
 
-/// The file without a name is a whole model. Files with names are a SavedModel's.
 fn load(vm: &mut Vm, upload: u32, options: &Options) -> Result<Arc<Model>> {
-    let (files, budget) = (vm.uploads.get_mut(upload)?.files(), &vm.budget);
-    let model = match (files.get(""), options.format) {
-        (None, _) if files.is_empty() => return Err(error!(BadModel, "nothing has been appended to the upload")),
-        (None, None | Some(Format::SavedModel)) => engine().load_saved_model(files, &options.tags, budget),
-        (None, Some(format)) => {
-            return Err(error!(BadModel, "expected {}, but got a SavedModel's folder", FileKind::Model(format)));
-        }
-        (Some(file), format) => match format.map_or_else(|| detect(file), Ok)? {
+    let (upload, budget) = (vm.uploads.get_mut(upload)?, &vm.budget);
+    let model = match (&mut upload.model, options.format) {
+        (Some(file), format) => match format.map_or_else(|| detect(file.bytes()), Ok)? {
             // That is enough for one without variables.
             Format::SavedModel => {
-                let _copy = budget.reserve(file.len())?;
-                let files = BTreeMap::from([("saved_model.pb".to_owned(), file.clone())]);
+                let _copy = budget.reserve(file.bytes().len())?;
+                let files = BTreeMap::from([("saved_model.pb".to_owned(), file.bytes().to_vec())]);
                 engine().load_saved_model(&files, &options.tags, budget)
             }
-            format => engine().load(file, format, budget),
+            format => engine().load_file(file, format, budget),
+        },
+        (None, format) => match (upload.files(), format) {
+            (files, _) if files.is_empty() => return Err(error!(BadModel, "nothing has been appended to the upload")),
+            (files, None | Some(Format::SavedModel)) => engine().load_saved_model(files, &options.tags, budget),
+            (_, Some(format)) => {
+                return Err(error!(BadModel, "expected {}, but got a SavedModel's folder", FileKind::Model(format)));
+            }
         },
     };
     Ok(model?)

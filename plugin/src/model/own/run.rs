@@ -79,6 +79,10 @@ fn complete(info: &TensorInfo, count: usize) -> Option<Vec<usize>> {
     Some(shape.iter().map(|size| size.unwrap_or(count.checked_div(known).unwrap_or(0).max(count.min(1)))).collect())
 }
 
+pub fn feed_back(Call { memory, vm }: &mut Call, session: u32, output: Span, input: Span) -> Result<()> {
+    Ok(vm.session(session)?.feed_back(memory.name(output)?, memory.name(input)?)?)
+}
+
 pub fn fetch(Call { memory, vm }: &mut Call, session: u32, name: Span) -> Result<()> {
     Ok(vm.session(session)?.fetch(memory.name(name)?)?)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use wasmedge_tract_engine::{Budget, Reservation};
+use wasmedge_tract_engine::{Budget, ModelFile, Reservation};
 
 use crate::error::{Result, error};
 use crate::settings::settings;
@@ -11,14 +11,18 @@ use crate::settings::settings;
 const FILE_OVERHEAD: usize = 256;
 
 pub struct Upload {
+    /// The file without a name, which is a whole model.
+    pub model: Option<ModelFile>,
+    /// Those of a SavedModel.
     files: BTreeMap<String, Vec<u8>>,
     size: usize,
+    budget: Budget,
     memory: Reservation,
 }
 
 impl Upload {
     pub fn new(budget: &Budget) -> Result<Self> {
-        Ok(Self { files: BTreeMap::new(), size: 0, memory: budget.reserve(0)? })
+        Ok(Self { model: None, files: BTreeMap::new(), size: 0, budget: budget.clone(), memory: budget.reserve(0)? })
     }
 
     pub fn files(&self) -> &BTreeMap<String, Vec<u8>> {
@@ -29,6 +33,13 @@ impl Upload {
         let (size, max) = (self.size.saturating_add(piece.len()), settings().engine.limits.model_bytes);
         if size > max {
             return Err(error!(Limit, "the model has over {max} bytes, the limit of WASMEDGE_TRACT_MAX_MODEL_BYTES"));
+        }
+        if name.is_empty() {
+            let model = match &mut self.model {
+                Some(model) => model,
+                none => none.insert(ModelFile::new(&self.budget)?),
+            };
+            return Ok(model.append(piece).map(|()| self.size = size)?);
         }
         let overhead = if self.files.contains_key(name) { 0 } else { name.len() + FILE_OVERHEAD };
         self.memory.grow(piece.len() + overhead)?;

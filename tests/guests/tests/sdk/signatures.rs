@@ -97,3 +97,19 @@ fn an_image_goes_to_the_selected_signatures_input() {
         assert_fails(Image::encoded(&photo).feed(&mut session, "x"), ErrorKind::WrongSize, input);
     }
 }
+
+#[test]
+fn signatures_share_a_state_that_is_fed_back() {
+    let mut session = open("decoder.tflite");
+    for (signature, rows, position) in [("prefill", 2, 0), ("decode", 1, 2)] {
+        session.select_signature(signature).unwrap();
+        session.feed_back("new_cache", "cache").unwrap();
+        session.set_input("x", &vec![rows as f32; rows * 64]).unwrap();
+        session.set_input("position", &[position, 0]).unwrap();
+        session.set_input("pick", &[0]).unwrap();
+        session.try_run().unwrap();
+    }
+    let cache = session.output::<f32>("new_cache").unwrap();
+    assert_eq!(Vec::from_iter(cache.iter().step_by(64).take(4).copied()), [128.0, 128.0, 64.0, 0.0]);
+    assert_fails(session.feed_back("row", "cache"), ErrorKind::InvalidArgument, "already");
+}

@@ -3,7 +3,7 @@
 use super::proto::attr_value::{ListValue, Value};
 use super::proto::{NodeDef, TensorShapeProto};
 use crate::error::{Error, Result, error};
-use crate::tensor::{DType, MOST_AXES, size};
+use crate::tensor::{DType, MAX_AXES, size};
 
 pub(super) const STRING: i32 = 7;
 pub(super) const RESOURCE: i32 = 20;
@@ -34,7 +34,7 @@ pub(super) fn stored_dtype(code: i32) -> Result<DType> {
 
 /// -1 stands for a length that is not known, and `None` for a rank that is not.
 pub(super) fn partial_shape(shape: &TensorShapeProto) -> Option<Vec<i64>> {
-    (!shape.unknown_rank && shape.dim.len() <= MOST_AXES).then(|| shape.dim.iter().map(|axis| axis.size).collect())
+    (!shape.unknown_rank && shape.dim.len() <= MAX_AXES).then(|| shape.dim.iter().map(|axis| axis.size).collect())
 }
 
 fn missing(name: &str) -> Error {
@@ -90,7 +90,7 @@ pub(super) trait Attributes {
 
     /// A list with an entry or two for each axis; empty if absent.
     fn ints(&self, name: &str) -> &[i64] {
-        self.list(name).map_or(&[], |list| &list.i[..list.i.len().min(2 * MOST_AXES + 1)])
+        self.list(name).map_or(&[], |list| &list.i[..list.i.len().min(2 * MAX_AXES + 1)])
     }
 
     fn function(&self, name: &str) -> Result<&str> {

@@ -120,7 +120,7 @@ impl Slice {
             Some((start, len)) => Some(Extent { start: start.parse().ok()?, len: Some(len.parse().ok()?) }),
             None => (text == "-").then(Extent::default),
         };
-        let extents = text.split(':').take(crate::tensor::MOST_AXES + 1).map(extent).collect::<Option<_>>();
+        let extents = text.split(':').take(crate::tensor::MAX_AXES + 1).map(extent).collect::<Option<_>>();
         Ok(Self { extents: extents.ok_or_else(|| error!("{text:?} does not describe a slice"))? })
     }
 

@@ -34,7 +34,7 @@ use super::{EntryPoint, Imported, Interface, Job, Role, Source, TensorId, unknow
 use crate::budget::Reservation;
 use crate::error::{Result, ensure};
 use crate::info::TensorInfo;
-use crate::tensor::{Arena, DType, MOST_AXES, Tensor};
+use crate::tensor::{Arena, DType, MAX_AXES, Tensor};
 use body::Body;
 
 pub(crate) struct Program {
@@ -48,16 +48,15 @@ pub(crate) struct Program {
     /// What signatures say of their tensors.
     declared: HashMap<TensorId, TensorInfo>,
     interface: Interface,
-    file: Option<Tensor>,
     memory: Reservation,
 }
 
-pub(crate) fn open_graph_def(file: Tensor, arena: &Arena) -> Result<Program> {
-    let (graph, memory) = protobuf::decode::<proto::GraphDef>(file.bytes(), &protobuf::GRAPH, "the GraphDef", arena)?;
+pub(crate) fn open_graph_def(file: &[u8], arena: &Arena) -> Result<Program> {
+    let (graph, memory) = protobuf::decode::<proto::GraphDef>(file, &protobuf::GRAPH, "the GraphDef", arena)?;
     ensure!(!graph.node.is_empty(), "the file is invalid as a GraphDef: it has no nodes");
     let mut program = Program::new(graph, memory, arena)?;
     program.finish_interface()?;
-    (program.interface.file_bytes, program.file) = (file.len(), Some(file));
+    program.interface.file_bytes = file.len();
     Ok(program)
 }
 
@@ -87,11 +86,11 @@ impl Program {
                 variables.push(Some(state));
             }
         }
-        Ok(Self { main, functions, handles, variables, aliases, declared, interface, file: None, memory })
+        Ok(Self { main, functions, handles, variables, aliases, declared, interface, memory })
     }
 
     fn entry_point(&mut self, input_ids: Vec<TensorId>, output_ids: Vec<TensorId>) -> Result<EntryPoint> {
-        const BYTES_PER_TENSOR: usize = size_of::<TensorInfo>() + MOST_AXES * size_of::<Option<usize>>();
+        const BYTES_PER_TENSOR: usize = size_of::<TensorInfo>() + MAX_AXES * size_of::<Option<usize>>();
         let bytes = |id: &TensorId| self.main.nodes[id.item].name.len() + BYTES_PER_TENSOR;
         self.memory
             .grow(input_ids.iter().chain(&output_ids).map(bytes).sum::<usize>() + 2 * size_of::<EntryPoint>())?;
@@ -116,10 +115,6 @@ impl Program {
 impl Source for Program {
     fn interface(&self) -> &Interface {
         &self.interface
-    }
-
-    fn file(&self) -> Option<&[u8]> {
-        self.file.as_ref().map(Tensor::bytes)
     }
 
     fn find(&self, entry: &EntryPoint, name: &str, role: Role) -> Result<TensorId> {

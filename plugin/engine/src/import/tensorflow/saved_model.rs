@@ -6,7 +6,7 @@ use super::checkpoint::{Checkpoint, INDEX};
 use super::meta_graph::{Endpoint, MetaGraph, SAVED_MODEL, SavedModel, SignatureDef};
 use super::scope::Importer;
 use super::{Program, describe, protobuf};
-use crate::engine::Limits;
+use crate::config::Limits;
 use crate::error::{Result, bail, ensure};
 use crate::executor::Context;
 use crate::import::{EntryPoint, Job, Role, Source, TensorId};
@@ -32,7 +32,7 @@ pub(crate) fn open_saved_model(
     program.read_signatures(&meta.signatures)?;
 
     let checkpoint = Checkpoint::open(files, &cx.arena)?;
-    cx.variables.clone_from(&program.variables);
+    cx.variables = program.variables.iter().cloned().map(Into::into).collect();
     if let Some(saver) = meta.saver.filter(|_| !program.handles.is_empty()) {
         ensure!(files.contains_key(INDEX), "the model has variables, but the file {INDEX} is missing");
         program.run_target(cx, &checkpoint, &saver.restore_op_name, limits)?;
@@ -44,7 +44,7 @@ pub(crate) fn open_saved_model(
             let _ = program.run_target(cx, &checkpoint, target, limits);
         }
     }
-    program.variables = std::mem::take(&mut cx.variables);
+    program.variables = cx.variables.drain(..).map(|value| value.tensor().cloned()).collect();
     Ok(program)
 }
 
@@ -68,8 +68,10 @@ impl Program {
         let mut graph = importer.main(&[], &[], &[self.main.port(name)?.item])?;
         let _memory = job.finish();
         plan::simplify(cx, &mut graph, &[])?;
-        plan::compile(cx, &mut graph)?;
-        cx.run(&graph, []).map(drop)
+        let _weights = plan::compile_alone(cx, &mut graph)?;
+        let outcome = cx.run(&graph, []).map(drop);
+        cx.schedules = Default::default();
+        outcome
     }
 
     /// The default signature comes first, so that its keys win, and gives the model's inputs and outputs.

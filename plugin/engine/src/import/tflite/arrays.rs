@@ -6,14 +6,14 @@ use super::schema::{CombinerType, MirrorPadMode};
 use crate::error::{Result, bail, ensure};
 use crate::graph::Wire;
 use crate::ops::*;
-use crate::tensor::{DType, Element, MOST_AXES, Tensor, size, tvec, with_type};
+use crate::tensor::{DType, Element, MAX_AXES, Tensor, size, tvec, with_type};
 
 pub(super) fn reshape(op: &mut Operator) -> Wires {
     if op.spec(1).is_ok_and(|shape| shape.shape.len() == 1) {
         return op.direct(Reshape);
     }
     let listed = op.raw.builtin_options_as_reshape_options().and_then(|options| options.new_shape());
-    let mut shape: Vec<i64> = listed.iter().flatten().take(2 * MOST_AXES).map(i64::from).collect();
+    let mut shape: Vec<i64> = listed.iter().flatten().take(2 * MAX_AXES).map(i64::from).collect();
     // Old converters wrote a scalar's shape as [0].
     if shape == [0] {
         shape.clear();
@@ -25,7 +25,7 @@ pub(super) fn reshape(op: &mut Operator) -> Wires {
 pub(super) fn squeeze(op: &mut Operator) -> Wires {
     let axes =
         op.raw.builtin_options_as_squeeze_options().and_then(|options| options.squeeze_dims()).unwrap_or_default();
-    ensure!(axes.len() <= MOST_AXES, "it squeezes {} axes", axes.len());
+    ensure!(axes.len() <= MAX_AXES, "it squeezes {} axes", axes.len());
     op.direct(Squeeze(axes.iter().map(i64::from).collect()))
 }
 
@@ -71,7 +71,7 @@ pub(super) fn mirror_pad(op: &mut Operator) -> Wires {
     match required(op.raw.builtin_options_as_mirror_pad_options())?.mode() {
         MirrorPadMode::REFLECT => op.direct(Pad::Reflect),
         MirrorPadMode::SYMMETRIC => op.direct(Pad::Symmetric),
-        other => bail!(Unsupported, "the mode {other:?}"),
+        other => bail!(Unsupported, "the mode numbered {}", other.0),
     }
 }
 
@@ -157,7 +157,7 @@ pub(super) fn embedding_bags(op: &mut Operator) -> Wires {
             let totals = sum_bags(op, squares, &ones);
             op.unary(Unary::Sqrt, totals)
         }
-        other => bail!(Unsupported, "the combiner {other:?}"),
+        other => bail!(Unsupported, "the combiner numbered {}", other.0),
     };
     Ok(tvec![op.binary(Binary::DivNoNan, sums, divisors)])
 }

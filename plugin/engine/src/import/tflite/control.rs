@@ -34,14 +34,14 @@ pub(super) fn repeat(op: &mut Operator) -> Wires {
     op.direct(While(graphs))
 }
 
-/// A named operation, such as attention, that comes with a subgraph of simpler ones.
+/// A named operation, such as attention, that comes with a subgraph of simpler ones. Those take its place, and
+/// the rewrites recognise what they can.
 pub(super) fn composite(op: &mut Operator) -> Wires {
     const NEWER_OPTIONS: usize = 12;
     const DECOMPOSITION: usize = 1;
     let index = required(Table::from(op.raw._tab).table(NEWER_OPTIONS)?)?.scalar(DECOMPOSITION)?;
-    let (branches, outputs) = (vec![body(op, index, [op.input_count(), op.output_count()])?], op.output_count());
-    let inputs = [vec![op.integer(0)], op.all_inputs()?].concat();
-    Ok(op.add_many(Case { branches, by_truth: false }, &inputs, outputs))
+    let (decomposition, inputs) = (body(op, index, [op.input_count(), op.output_count()])?, op.all_inputs()?);
+    Ok(op.inline(decomposition, &inputs))
 }
 
 pub(super) fn call_once(op: &mut Operator) -> Wires {

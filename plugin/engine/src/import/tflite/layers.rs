@@ -18,7 +18,7 @@ pub(super) fn sliding(padding: schema::Padding, stride: [i32; 2], dilation: [i32
     let padding = match padding {
         schema::Padding::SAME => Padding::Same,
         schema::Padding::VALID => Padding::VALID,
-        other => return Err(error!(Unsupported, "the padding {other:?}")),
+        other => return Err(error!(Unsupported, "the padding numbered {}", other.0)),
     };
     let positive = stride.iter().chain(&dilation).all(|&step| step > 0);
     ensure!(positive, "stride {stride:?} and dilation {dilation:?} must be positive");
@@ -70,18 +70,17 @@ fn convolve(
             conv.numerics = Numerics::Quantized(Quantized {
                 dtype: input.dtype,
                 input: from,
-                weight_scales: known.scales.clone(),
+                weight_scales: known.scales[..].into(),
                 weight_zero_point: known.zero_points[0],
                 output: to,
                 clamp: op.stored_bounds(clamp)?,
-                table: None,
             });
             let inputs =
                 [op.input(roles.x)?, arrange(op, weights), op.optional(roles.bias)?, Wire::ABSENT, roles.output_shape];
             return Ok(tvec![op.add(conv, &inputs)]);
         }
         (Some(known), ..) if input.dtype == DType::F32 && known.zero_points[0] == 0 && has_dynamic_kernel => {
-            conv.numerics = Numerics::Dynamic(known.scales.clone());
+            conv.numerics = Numerics::Dynamic { scales: known.scales[..].into(), grid: None };
         }
         _ => {
             ensure!(
@@ -167,7 +166,7 @@ pub(super) fn fully_connected(op: &mut Operator) -> Wires {
             results.push(Wire::ABSENT);
             Ok(results)
         }
-        other => Err(error!(Unsupported, "the weights format {other:?}")),
+        other => Err(error!(Unsupported, "the weights format numbered {}", other.0)),
     }
 }
 

@@ -49,7 +49,9 @@ pub(super) fn bounds(activation: ActivationFunctionType) -> Result<Option<Bounds
         ActivationFunctionType::RELU => [0.0, f32::INFINITY],
         ActivationFunctionType::RELU6 => [0.0, 6.0],
         ActivationFunctionType::RELU_N1_TO_1 => [-1.0, 1.0],
-        other => bail!(Unsupported, "the fused activation {other:?}"),
+        other => {
+            bail!(Unsupported, "the fused activation {}", other.variant_name().map_or(other.0.to_string(), Into::into))
+        }
     }))
 }
 

@@ -2,13 +2,14 @@
 
 use super::operator::{Operator, Wires, bounds, required};
 use super::schema::{ActivationFunctionType, LSTMKernelType};
+use super::spec::Spec;
 use crate::error::{Result, ensure, error};
 use crate::graph::Wire;
 use crate::ops::{
-    AssignVariable, Binary, Bitcast, Conv, Dequantize, Grids, Order, Recurrent, Reduction, RoundRows, SetDiagonal,
-    Split, Unary,
+    Affine, AssignVariable, Binary, Bitcast, Conv, Dequantize, Grids, Numerics, Order, Recurrent, Reduction, RoundRows,
+    SetDiagonal, Split, Unary,
 };
-use crate::tensor::{DType, size, tvec};
+use crate::tensor::{DType, Tensor, size, tvec};
 
 fn activation(function: ActivationFunctionType) -> Result<Option<Unary>> {
     Ok(if function == ActivationFunctionType::TANH { Some(Unary::Tanh) } else { bounds(function)?.map(Unary::Clamp) })
@@ -58,6 +59,23 @@ impl Operator<'_, '_, '_> {
         self.stacked_as(inputs, Self::weights)
     }
 
+    /// These matrices in their stored width, if they and the input `x` that they multiply are all `int8`.
+    fn stacked_bytes(&mut self, inputs: &[usize], x: usize) -> Result<Option<(Wire, Numerics)>> {
+        let on_a_grid = |spec: &Spec| spec.affine().filter(|_| spec.dtype == DType::I8);
+        let (Some(grid), mut scales) = (on_a_grid(self.spec(x)?), Vec::new()) else { return Ok(None) };
+        for &input in inputs.iter().filter(|&&input| self.has(input)).collect::<Vec<_>>() {
+            let (wire, spec) = (self.input(input)?, self.spec(input)?.clone());
+            let stored = self.graph.constant(wire).filter(|matrix| !matrix.is_empty()).map(Tensor::shape);
+            let (Some(Affine { scale, zero_point: 0 }), Some(&[rows, _])) = (on_a_grid(&spec), stored) else {
+                return Ok(None);
+            };
+            self.scope.importer.job.charge(rows * 3 * size_of::<f32>())?;
+            scales.resize(scales.len() + rows, scale);
+        }
+        let numerics = Numerics::Dynamic { scales: scales.into(), grid: Some(grid) };
+        Ok(Some((self.stacked_as(inputs, Self::optional)?, numerics)))
+    }
+
     /// The given ones among these inputs, one after the other.
     fn stacked_as(&mut self, inputs: &[usize], read: fn(&mut Self, usize) -> Result<Wire>) -> Result<Wire> {
         let mut parts = inputs.iter().map(|&input| read(self, input)).collect::<Result<Vec<_>>>()?;
@@ -82,7 +100,7 @@ const ONE_WAY: LstmInputs = LstmInputs { x: 0, weights: 1, state: 18, norms: Som
 
 /// From the file's order of gates (input, forget, cell, output) to ours.
 fn gates(first: usize) -> [usize; 4] {
-    [first + 1, first + 2, first + 3, first]
+    [first + 2, first + 1, first + 3, first]
 }
 
 fn lstm(op: &mut Operator, mut cell: Recurrent, at: LstmInputs, asymmetric: bool) -> Result<Wire> {
@@ -110,8 +128,11 @@ fn lstm(op: &mut Operator, mut cell: Recurrent, at: LstmInputs, asymmetric: bool
     let norms = at.norms.map_or(Ok(Wire::ABSENT), |norms| op.stacked(&gates(norms)))?;
     let biases = op.stacked(&gates(first + 11))?;
     let (early, late) = if norms == Wire::ABSENT { (biases, Wire::ABSENT) } else { (Wire::ABSENT, biases) };
-    let (x, weights) = (op.real(at.x)?, op.stacked(&gates(first))?);
-    let mut sums = op.project(x, weights, early, cell.hybrid);
+    let x = op.real(at.x)?;
+    let mut sums = match op.stacked_bytes(&gates(first), at.x)? {
+        Some((weights, numerics)) => op.add(Conv { numerics, ..Conv::dense(Order::Ohwi, true) }, &[x, weights, early]),
+        None => op.stacked(&gates(first)).map(|weights| op.project(x, weights, early, cell.hybrid))?,
+    };
     if let Some([x, weights]) = at.auxiliary {
         let (x, weights) = (op.real(x)?, op.stacked(&gates(weights))?);
         let more = op.project(x, weights, Wire::ABSENT, cell.hybrid);
@@ -122,9 +143,13 @@ fn lstm(op: &mut Operator, mut cell: Recurrent, at: LstmInputs, asymmetric: bool
         // The cell gate has none.
         let (forget, rest) = (op.weights(first + 9)?, op.stacked(&[first + 10, first + 8])?);
         let none = op.with_float(Binary::Mul, forget, 0.0);
-        peepholes = op.concat(&[forget, none, rest], 0);
+        peepholes = op.concat(&[none, forget, rest], 0);
     }
-    let recurrent = op.stacked_as(&gates(first + 4), Operator::matrix)?;
+    let recurrent;
+    (recurrent, cell.numerics) = match op.stacked_bytes(&gates(first + 4), at.state)? {
+        Some(bytes) => bytes,
+        None => (op.stacked_as(&gates(first + 4), Operator::matrix)?, Numerics::Float),
+    };
     let projection = [op.weights(first + 15)?, op.weights(first + 16)?];
     let [output, state] = [at.state, at.state + 1].map(|input| op.real(input));
     let lengths = &op.spec(first + 5)?.shape;

@@ -7,7 +7,7 @@ use flatbuffers::Vector;
 
 use super::schema::{DimensionMetadata, DimensionType, Int32Vector, SparsityParameters, Uint8Vector, Uint16Vector};
 use crate::error::{Result, ensure, error};
-use crate::tensor::{Arena, Layout, MOST_AXES, Tensor, size};
+use crate::tensor::{Arena, Layout, MAX_AXES, Tensor, size};
 
 struct Level<'a> {
     len: usize,
@@ -65,7 +65,7 @@ pub(super) fn densify(arena: &Arena, values: &Tensor, shape: &[usize], sparsity:
     let metadata = sparsity.dim_metadata().unwrap_or_default();
     let consistent = order.len() == shape.len() + blocked.len() && metadata.len() == order.len();
     ensure!(
-        consistent && order.len() <= MOST_AXES,
+        consistent && order.len() <= MAX_AXES,
         BadModel,
         "a sparse tensor of shape {shape:?} lists {} axes",
         order.len()

@@ -1,52 +1,67 @@
 //! Runs neighbouring convolutions in bands, without a whole tensor between them.
 
-use kernels::Link;
+use bytemuck::{cast_slice, cast_slice_mut};
+use kernels::{Geometry, Link};
 
+use super::super::FastPath;
 use super::super::prelude::*;
-use super::{Conv, Placed};
-use crate::graph::Node;
+use super::{Bound, Conv};
+use crate::schedule::Operands;
+use crate::weights::PackedKernel;
 
-pub(crate) struct Block;
+/// `(x, packed, residual?, packed, residual?...)`: each layer feeds only the next.
+pub(crate) struct Block(pub Vec<Conv>);
 
-impl GroupOp for Block {
-    fn eval(&self, cx: &mut Context, nodes: &[Node], inputs: &Inputs) -> Result<Option<Outputs>> {
-        let Some((x, layers)) = inputs.optional(0).and_then(|x| Some((x, place(nodes, inputs, x)?))) else {
-            return Ok(None);
-        };
-        if x.dtype() == DType::F32 { run::<f32>(cx, &layers, x) } else { run::<u8>(cx, &layers, x) }
+/// A layer, and which operand its residual is.
+type Layer = (Bound, Option<usize>);
+
+impl Block {
+    /// The layers, their operands, and the shape of the result.
+    fn bind<'a>(&self, inputs: &'a Inputs) -> Option<(Vec<Layer>, TVec<&'a Tensor>, Shape)> {
+        let x = inputs.optional(0)?;
+        let (mut layers, mut operands, mut shape) = (Vec::new(), tvec![x], Shape::from(x.shape()));
+        for (at, conv) in self.0.iter().enumerate() {
+            // A dynamic-range layer must see a whole image to quantise it.
+            let packed =
+                inputs.packed(1 + 2 * at).filter(|packed| !matches!(packed.kernel, PackedKernel::Dynamic(_)))?;
+            let (bound, result) = Bound::new(conv, packed.clone(), &shape, None).ok()?;
+            let residual = inputs.optional(2 + 2 * at);
+            (packed.kernel.dtype() == x.dtype() && residual.is_none_or(|y| bound.takes(y, &result))).then_some(())?;
+            layers.push((bound, residual.map(|_| operands.len())));
+            operands.extend(residual);
+            shape = result;
+        }
+        Some((layers, operands, shape))
     }
 }
 
-fn place<'a>(nodes: &'a [Node], inputs: &'a Inputs, x: &Tensor) -> Option<TVec<Placed<'a>>> {
-    let mut layers = TVec::<Placed>::new();
-    for node in nodes {
-        let conv = node.op::<Conv>()?;
-        let packed = conv.packed.as_ref().filter(|packed| packed.kernel.banded_type() == Some(x.dtype()))?;
-        let mut layer = conv.place(packed, layers.last().map_or(x.shape(), |last| &last.shape), None).ok()?;
-        if let Some(residual) = inputs.tensor_on(node.input(Conv::RESIDUAL)) {
-            layer.add(residual).then_some(())?;
-        }
-        layers.push(layer);
+impl FastPath for Block {
+    fn eval(&self, cx: &mut Context, inputs: &Inputs) -> Result<Option<Outputs>> {
+        let Some((layers, operands, shape)) = self.bind(inputs) else { return Ok(None) };
+        let links: TVec<_> =
+            layers.iter().map(|(layer, _)| Link { filter: layer.packed.filter, geometry: layer.geometry }).collect();
+        let dtype = operands[0].dtype();
+        let Some(block) = kernels::Block::plan(&links, dtype.size(), cx.kernels.threads()) else { return Ok(None) };
+        let y = cx.launch(&operands, dtype, &shape, move |threads, x, y| {
+            let run = if dtype == DType::F32 { run::<f32> } else { run::<u8> };
+            Ok(run(threads, &block, &layers, x, y)?)
+        })?;
+        one(y).map(Some)
     }
-    Some(layers)
 }
 
-fn run<T: Element + kernels::Element>(cx: &mut Context, layers: &[Placed], x: &Tensor) -> Result<Option<Outputs>> {
-    let runs = layers.iter().map(|layer| {
-        |context: &mut kernels::Context, geometry: &kernels::Geometry, input: &[T], start, output: &mut [T]| {
-            layer.run(context, geometry, bytemuck::cast_slice(input), start, bytemuck::cast_slice_mut(output))
-        }
-    });
-    let runs: TVec<_> = runs.collect();
-    let links: TVec<_> = layers
-        .iter()
-        .zip(&runs)
-        .map(|(layer, run)| Link { filter: &layer.packed.filter, geometry: layer.geometry, run })
-        .collect();
-    let Some((block, last)) = kernels::Block::plan(&links, cx.kernels.threads()).zip(layers.last()) else {
-        return Ok(None);
+fn run<T: kernels::Element>(
+    threads: &mut kernels::Context,
+    block: &kernels::Block,
+    layers: &[Layer],
+    operands: &dyn Operands,
+    y: &mut [u8],
+) -> kernels::Result {
+    let rows = |at: usize, threads: &mut kernels::Context, band: &Geometry, x: &[T], start: usize, y: &mut [T]| {
+        let (layer, residual) = &layers[at];
+        let [start, len] = [start, y.len()].map(|count| count / layer.packed.filter.outputs * layer.residual_depth);
+        let residual = residual.map(|at| &operands.get(at)[start..][..len]);
+        layer.run(threads, band, cast_slice(x), residual, cast_slice_mut(y))
     };
-    let mut y = cx.arena.alloc(x.dtype(), &last.shape)?;
-    block.run(&mut cx.kernels, bytemuck::cast_slice(x.bytes()), bytemuck::cast_slice_mut(y.bytes_mut()?))?;
-    one(y).map(Some)
+    block.run(threads, operands.get(0), cast_slice_mut(y), &rows)
 }

@@ -1,21 +1,21 @@
-//! Convolutions and fully connected layers: a filter, packed once, with what can be fused after it.
+//! Convolutions and fully connected layers, with the epilogue that can be fused after them.
 
 mod block;
+mod bound;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use bytemuck::{cast_slice, cast_slice_mut};
-use kernels::{DynamicConv, Encoding, Filter, FloatConv, Geometry, QuantizedConv, QuantizedWeights, Weights};
+use kernels::{Filter, Geometry};
 
 pub(crate) use self::block::Block;
+pub(super) use self::bound::Bound;
 use super::binary::{Binary, binary};
 use super::cast::cast;
 use super::pad::pad;
 use super::prelude::*;
-use super::quantize::stored_clamp;
 use super::unary::{Unary, unary};
 use super::{Affine, Bounds, Order, Sliding};
-use crate::budget::{Budget, Reservation};
+use crate::weights::{Packed, Packer, Recipe};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Layer {
@@ -29,26 +29,32 @@ pub(crate) enum Layer {
     Dense { keep_axes: bool },
 }
 
+#[derive(Clone, Default, PartialEq)]
 pub(crate) enum Numerics {
+    #[default]
     Float,
-    /// Floats in and out, and `int8` weights with these scales.
-    Dynamic(Vec<f32>),
+    /// Floats in and out, and `int8` weights. Each image is quantised over its own range, unless it is known to lie on
+    /// the `grid` of an `int8` tensor.
+    Dynamic {
+        scales: Arc<[f32]>,
+        grid: Option<Affine>,
+    },
     Quantized(Quantized),
 }
 
+#[derive(Clone, PartialEq)]
 pub(crate) struct Quantized {
     /// Of input and output.
     pub dtype: DType,
     pub input: Affine,
-    pub weight_scales: Vec<f32>,
+    pub weight_scales: Arc<[f32]>,
     pub weight_zero_point: i32,
     pub output: Affine,
     /// In stored units.
     pub clamp: Bounds,
-    pub table: Option<Box<[u8; 256]>>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) enum Activation {
     #[default]
     None,
@@ -56,9 +62,12 @@ pub(crate) enum Activation {
     /// One slope for each channel.
     Prelu(Tensor),
     HardSwish,
+    /// For bytes: any function, indexed by bit pattern.
+    Table(Arc<[u8; 256]>),
 }
 
-/// `(x, weights, bias?, residual?, output shape?)`: `activation(x * weights + bias + residual)`, in NHWC.
+/// `(x, weights, bias?, residual?, output shape?, packed?)`: `activation(x * weights + bias + residual)`, in NHWC.
+#[derive(Clone)]
 pub(crate) struct Conv {
     pub layer: Layer,
     pub order: Order,
@@ -67,86 +76,6 @@ pub(crate) struct Conv {
     pub activation: Activation,
     /// The channels of zeros that follow the residual's own.
     pub residual_margin: usize,
-    packed: Option<Packed>,
-    /// For constant weights whose groups only a run could tell.
-    regrouped: OnceLock<Packed>,
-}
-
-struct Packed {
-    filter: Filter,
-    kernel: Kernel,
-    memory: Reservation,
-}
-
-enum Kernel {
-    Float(FloatConv),
-    Dynamic(DynamicConv),
-    Unsigned(QuantizedConv<u8>),
-    Signed(QuantizedConv<i8>),
-}
-
-impl Kernel {
-    /// The type of its tensors, if it can work on some rows without seeing the others.
-    fn banded_type(&self) -> Option<DType> {
-        match self {
-            Self::Dynamic(_) => None,
-            _ => Some(self.dtype()),
-        }
-    }
-
-    fn dtype(&self) -> DType {
-        match self {
-            Self::Float(_) | Self::Dynamic(_) => DType::F32,
-            Self::Unsigned(_) => DType::U8,
-            Self::Signed(_) => DType::I8,
-        }
-    }
-}
-
-/// A layer that is ready to run on an input of one shape.
-struct Placed<'a> {
-    conv: &'a Conv,
-    packed: &'a Packed,
-    geometry: Geometry,
-    shape: Shape,
-    epilogue: kernels::Epilogue<'a>,
-}
-
-impl<'a> Placed<'a> {
-    /// Has the kernel add a residual, unless that would need broadcasting.
-    fn add(&mut self, residual: &'a Tensor) -> bool {
-        let (Some((own, pixels)), Some((&all, wanted))) = (residual.shape().split_last(), self.shape.split_last())
-        else {
-            return false;
-        };
-        let fits = pixels == wanted && *own > 0 && own + self.conv.residual_margin == all;
-        self.epilogue.residual = residual.as_slice().ok().filter(|_| fits);
-        self.epilogue.residual.is_some()
-    }
-
-    /// Fills the whole pixels of the output that begin at element `start`.
-    fn run(
-        &self,
-        context: &mut kernels::Context,
-        geometry: &Geometry,
-        x: &[u8],
-        start: usize,
-        y: &mut [u8],
-    ) -> kernels::Result {
-        let (outputs, mut epilogue) = (self.packed.filter.outputs, self.epilogue);
-        if let Some(residual) = &mut epilogue.residual {
-            let own = outputs - self.conv.residual_margin;
-            *residual = &residual[start / outputs * own..][..y.len() / size_of::<f32>() / outputs * own];
-        }
-        let table =
-            if let Numerics::Quantized(quantized) = &self.conv.numerics { quantized.table.as_deref() } else { None };
-        match &self.packed.kernel {
-            Kernel::Float(kernel) => kernel.run(context, geometry, cast_slice(x), &epilogue, cast_slice_mut(y)),
-            Kernel::Dynamic(kernel) => kernel.run(context, geometry, cast_slice(x), &epilogue, cast_slice_mut(y)),
-            Kernel::Unsigned(kernel) => kernel.run(context, geometry, x, table, y),
-            Kernel::Signed(kernel) => kernel.run(context, geometry, cast_slice(x), table, cast_slice_mut(y)),
-        }
-    }
 }
 
 impl Conv {
@@ -154,19 +83,10 @@ impl Conv {
     pub const BIAS: usize = 2;
     pub const RESIDUAL: usize = 3;
     pub const OUTPUT_SHAPE: usize = 4;
+    pub const PACKED: usize = 5;
 
     pub fn new(layer: Layer, order: Order, sliding: Sliding) -> Self {
-        let (numerics, activation) = (Numerics::Float, Activation::None);
-        Self {
-            layer,
-            order,
-            sliding,
-            numerics,
-            activation,
-            residual_margin: 0,
-            packed: None,
-            regrouped: OnceLock::new(),
-        }
+        Self { layer, order, sliding, numerics: Numerics::Float, activation: Activation::None, residual_margin: 0 }
     }
 
     pub fn dense(order: Order, keep_axes: bool) -> Self {
@@ -208,30 +128,9 @@ impl Conv {
         Ok(Filter { order: self.order, outputs, size: [height, width], inputs, groups, stride, dilation, transposed })
     }
 
-    fn prepare(&self, cx: &Context, inputs: &Inputs, groups: usize, budget: &Budget) -> Result<Packed> {
-        let (weights, bias, cpu) = (inputs.get(Self::WEIGHTS)?, inputs.optional(Self::BIAS), cx.kernels.cpu());
-        let (filter, weights) = (self.filter(weights, groups)?, lend(cx, weights)?);
-        let (kernel, bytes) = match &self.numerics {
-            Numerics::Float => {
-                let bias = bias.map(|bias| cast(cx, bias, DType::F32)).transpose()?;
-                let kernel = FloatConv::new(cpu, &filter, &weights, bias.as_ref().map(Tensor::as_slice).transpose()?)?;
-                let bytes = kernel.packed_bytes();
-                (Kernel::Float(kernel), bytes)
-            }
-            Numerics::Dynamic(scales) => {
-                let weights = QuantizedWeights { values: &weights, zero_point: 0, scales };
-                let kernel = DynamicConv::new(cpu, &filter, weights, bias.map(Tensor::as_slice).transpose()?)?;
-                let bytes = kernel.packed_bytes();
-                (Kernel::Dynamic(kernel), bytes)
-            }
-            Numerics::Quantized(quantized) if quantized.dtype == DType::U8 => {
-                quantized.pack(cpu, &filter, &weights, bias).map(|(kernel, bytes)| (Kernel::Unsigned(kernel), bytes))?
-            }
-            Numerics::Quantized(quantized) => {
-                quantized.pack(cpu, &filter, &weights, bias).map(|(kernel, bytes)| (Kernel::Signed(kernel), bytes))?
-            }
-        };
-        Ok(Packed { filter, kernel, memory: budget.reserve(bytes)? })
+    fn recipe<'a>(&'a self, inputs: &'a Inputs, groups: usize) -> Result<Recipe<'a>> {
+        let (weights, bias) = (inputs.get(Self::WEIGHTS)?, inputs.optional(Self::BIAS));
+        Ok(Recipe { filter: self.filter(weights, groups)?, numerics: &self.numerics, weights, bias })
     }
 
     /// Where the filter goes, and the shape of the result.
@@ -265,68 +164,21 @@ impl Conv {
         ))
     }
 
-    fn place<'a>(&'a self, packed: &'a Packed, x: &[usize], output_shape: Option<&Tensor>) -> Result<Placed<'a>> {
-        let (geometry, shape) = self.slide(&packed.filter, x, output_shape)?;
-        let activation = match &self.activation {
-            Activation::None => kernels::Activation::None,
-            Activation::Clamp(bounds) => kernels::Activation::Clamp(stored_clamp(*bounds)),
-            Activation::Prelu(slopes) => kernels::Activation::Prelu(slopes.as_slice()?),
-            Activation::HardSwish => kernels::Activation::HardSwish,
-        };
-        Ok(Placed { conv: self, packed, geometry, shape, epilogue: kernels::Epilogue { residual: None, activation } })
-    }
-
-    fn run(&self, cx: &mut Context, packed: &Packed, x: &Tensor, inputs: &Inputs) -> Result<Tensor> {
-        x.expect_type(packed.kernel.dtype())?;
-        let mut placed = self.place(packed, x.shape(), inputs.optional(Self::OUTPUT_SHAPE))?;
-        // A residual of another shape must broadcast, and the activation must wait for it.
-        let misfit = inputs.optional(Self::RESIDUAL).filter(|residual| !placed.add(residual));
-        if misfit.is_some() {
-            placed.epilogue = kernels::Epilogue::default();
-        }
-        let mut y = cx.arena.alloc(x.dtype(), &placed.shape)?;
-        placed.run(&mut cx.kernels, &placed.geometry, x.bytes(), 0, y.bytes_mut()?)?;
-        let Some(mut residual) = misfit.cloned() else { return Ok(y) };
+    /// A residual of another shape must broadcast, and the activation must wait for it.
+    fn add_apart(&self, cx: &mut Context, y: &Tensor, residual: &Tensor) -> Result<Tensor> {
+        let mut residual = residual.clone();
         if self.residual_margin > 0 {
             residual.dims::<4>()?;
             residual = pad(cx, &residual, &[[0; 2], [0; 2], [0; 2], [0, self.residual_margin]], None)?;
         }
-        let y = binary(cx, Binary::Add, &y, &residual)?;
+        let y = binary(cx, Binary::Add, y, &residual)?;
         match &self.activation {
             Activation::None => Ok(y),
             Activation::Clamp(bounds) => unary(cx, Unary::Clamp(*bounds), &y),
             Activation::Prelu(slopes) => binary(cx, Binary::Prelu, &y, slopes),
             Activation::HardSwish => unary(cx, Unary::HardSwish, &y),
+            Activation::Table(_) => bail!("a layer of bytes takes no residual"),
         }
-    }
-}
-
-/// Weights as the kernels take them, which copies none of the usual types.
-pub(super) fn lend(cx: &Context, weights: &Tensor) -> Result<Weights> {
-    let encoding = match weights.dtype() {
-        DType::F32 => Encoding::F32,
-        DType::F16 => Encoding::F16,
-        DType::U8 => Encoding::U8,
-        DType::I8 => Encoding::I8,
-        _ => return lend(cx, &cast(cx, weights, DType::F32)?),
-    };
-    Ok(Weights { bytes: Arc::new(weights.clone()), encoding })
-}
-
-impl Quantized {
-    fn pack<T: Element + kernels::Byte>(
-        &self,
-        cpu: kernels::Cpu,
-        filter: &Filter,
-        values: &Weights,
-        bias: Option<&Tensor>,
-    ) -> Result<(QuantizedConv<T>, usize)> {
-        let (bias, zero_point, scales) =
-            (bias.map(Tensor::as_slice).transpose()?, self.weight_zero_point, &self.weight_scales);
-        let weights = QuantizedWeights { values, zero_point, scales };
-        let kernel = QuantizedConv::new(cpu, filter, weights, bias, self.input, self.output, stored_clamp(self.clamp))?;
-        let bytes = kernel.packed_bytes();
-        Ok((kernel, bytes))
     }
 }
 
@@ -341,29 +193,37 @@ impl Op for Conv {
             }
             _ => 1,
         };
-        let y = match &self.packed {
-            Some(packed) if groups == 1 || packed.filter.groups == groups => self.run(cx, packed, x, inputs)?,
-            Some(first) if self.regrouped.get().is_none_or(|packed| packed.filter.groups == groups) => {
-                let packed = match self.regrouped.get() {
-                    Some(packed) => packed,
-                    // It lasts as long as the plan, and so is charged to the plan.
-                    None => self
-                        .prepare(cx, inputs, groups, first.memory.budget())
-                        .map(|packed| self.regrouped.get_or_init(|| packed))?,
-                };
-                self.run(cx, packed, x, inputs)?
-            }
-            _ => self.run(cx, &self.prepare(cx, inputs, groups, cx.arena.budget())?, x, inputs)?,
-        };
+        let ready = inputs.packed(Self::PACKED).filter(|packed| groups == 1 || packed.filter.groups == groups);
+        let (packed, hold) = Packed::or_pack(cx, ready, || self.recipe(inputs, groups))?;
+        x.expect_type(packed.kernel.dtype())?;
+        let (mut bound, shape) = Bound::new(self, packed, x.shape(), inputs.optional(Self::OUTPUT_SHAPE))?;
+        let residual = inputs.optional(Self::RESIDUAL);
+        let misfit = residual.filter(|residual| !bound.takes(residual, &shape));
+        if misfit.is_some() {
+            bound.activation = Activation::None;
+        }
+        let operands: TVec<_> = [x].into_iter().chain(residual.filter(|_| misfit.is_none())).collect();
+        let has_residual = operands.len() > 1;
+        let y = cx.launch(&operands, x.dtype(), &shape, move |threads, x, y| {
+            let _hold = &hold;
+            Ok(bound.run(threads, &bound.geometry, x.bytes(0), has_residual.then(|| x.get(1)), y)?)
+        })?;
+        let y = misfit.map_or(Ok(y.clone()), |residual| self.add_apart(cx, &y, residual))?;
         one(cast(cx, &y, given.dtype())?)
     }
 
-    fn pack(&mut self, cx: &mut Context, constants: &Inputs) -> Result<&'static [usize]> {
+    fn is_traceable(&self) -> bool {
+        true
+    }
+
+    fn pack(&self, cx: &Context, packer: &mut Packer, constants: &Inputs) -> Result<Vec<(usize, Value)>> {
         if !constants.is_constant(Self::WEIGHTS) || !constants.is_constant(Self::BIAS) {
-            return Ok(&[]);
+            return Ok(Vec::new());
         }
         let groups = if let Layer::Image { groups } = self.layer { groups } else { Some(1) };
-        self.packed = Some(self.prepare(cx, constants, groups.unwrap_or(1), cx.arena.budget())?);
-        Ok(if groups.is_some() { &[Self::WEIGHTS, Self::BIAS] } else { &[] })
+        let packed = Value::Packed(packer.pack(cx, &self.recipe(constants, groups.unwrap_or(1))?)?);
+        // Where only an input can tell the groups, the weights may have to be packed again.
+        let spent = [Self::WEIGHTS, Self::BIAS].into_iter().filter(|_| groups.is_some());
+        Ok(spent.map(|at| (at, Value::Absent)).chain([(Self::PACKED, packed)]).collect())
     }
 }

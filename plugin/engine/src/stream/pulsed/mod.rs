@@ -63,13 +63,13 @@ impl Pulsed {
             changed: &BTreeSet::new(),
         };
         let plan = budget.build(|account| {
-            model.simplified(&session.config, &mut session.config.context(Arena::exact(account), None), &request)
+            model.simplified(&session.config, &mut Context::new(&session.config, Arena::exact(account), None), &request)
         })?;
         let mut memory = budget.reserve(plan.bytes())?;
         // The lists that hold a pulse's results until they are read.
         memory.grow(pulse.saturating_mul((outputs.len() + 1) * size_of::<Tensor>()))?;
 
-        let mut cx = session.config.context(Arena::exact(budget), None);
+        let mut cx = Context::new(&session.config, Arena::exact(budget), None);
         let probe = |cx: &mut Context, frames: usize| {
             cx.variables.clone_from(&plan.variables);
             let silence = cx.arena.zeros(input.form.dtype, &input.form.shape_of(frames))?;

@@ -1,9 +1,11 @@
 //! Cuts a graph into stages. A stage needs history only at its start, and can then run on any run of frames.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use super::probe::Probe;
 use super::rules::{Margins, Rule, Rules, refusal};
+use crate::budget::Hold;
 use crate::error::{Result, ensure, error};
 use crate::executor::Context;
 use crate::graph::{Builder, Graph, Node, Wire};
@@ -13,9 +15,9 @@ use crate::stream::form::Form;
 use crate::tensor::{DType, Element, Tensor, with_type};
 
 /// tract takes quadratic time to wire a model.
-const MOST_STAGES: usize = 2048;
-const MOST_PORTS: usize = 4 * MOST_STAGES;
-const MOST_REACH: usize = 1 << 24;
+const MAX_STAGES: usize = 2048;
+const MAX_PORTS: usize = 4 * MAX_STAGES;
+const MAX_REACH: usize = 1 << 24;
 
 /// The frames at a stage's start that one frame at its end comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +50,7 @@ pub(super) struct Port {
 /// The first stage takes the signal, and the last gives the model's outputs.
 pub(super) struct Stage {
     pub graph: Graph,
+    weights: Vec<Hold>,
     pub window: Window,
     pub filler: Option<Tensor>,
     pub sources: Vec<Port>,
@@ -115,7 +118,8 @@ pub(super) fn cut(
     let field = cutter.stages[outputs[0].stage].2;
     let compiled = cutter.stages.into_iter().map(|(mut stage, builder, _)| {
         stage.graph = builder.graph;
-        plan::compile(cx, &mut stage.graph).map(|()| stage)
+        stage.weights = plan::compile_alone(cx, &mut stage.graph)?;
+        Ok(stage)
     });
     Ok((compiled.collect::<Result<_>>()?, field))
 }
@@ -166,17 +170,17 @@ impl Cutter<'_> {
             padding,
         };
         let mut filler = 0.0;
-        if let Some(conv) = node.op_mut::<Conv>() {
-            conv.sliding = sliding;
+        if let Some(conv) = node.op::<Conv>().cloned() {
+            node.op = Arc::new(Conv { sliding, ..conv.clone() });
             if let Numerics::Quantized(quantized) = &conv.numerics {
                 filler = quantized.input.zero_point.into();
             }
-        } else if let Some(pool) = node.op_mut::<Pool>() {
-            pool.sliding = sliding;
+        } else if let Some(pool) = node.op::<Pool>().map(|&pool| Pool { sliding, ..pool }) {
+            node.op = Arc::new(pool);
             if !pool.average {
                 filler = f64::NEG_INFINITY;
             } else if padding != [0; 2] {
-                return self.padded_average(*pool, x, window, form);
+                return self.padded_average(pool, x, window, form);
             }
         }
         let filler = with_type!(x.form.dtype, T => Tensor::scalar(T::from_f64(filler)));
@@ -248,7 +252,7 @@ impl Cutter<'_> {
         };
         let inputs = node.inputs.iter().map(&mut input).collect::<Result<Vec<Wire>>>()?;
         builder.origin = node.origin.clone();
-        let outputs = builder.add_boxed(std::mem::replace(&mut node.op, Box::new(ops::Forward)), &inputs, forms.len());
+        let outputs = builder.add_shared(node.op.clone(), &inputs, forms.len());
         Ok(outputs
             .into_iter()
             .zip(forms)
@@ -262,8 +266,8 @@ impl Cutter<'_> {
             return Ok(x);
         }
         ensure!(
-            window.reach.max(window.padding[0]).max(window.padding[1]) <= MOST_REACH,
-            "it spans over {MOST_REACH} frames"
+            window.reach.max(window.padding[0]).max(window.padding[1]) <= MAX_REACH,
+            "it spans over {MAX_REACH} frames"
         );
         let is_padded = window.padding != [0; 2];
         let x = if x.is_bare && !is_padded { x } else { self.start(&[x])?.remove(0) };
@@ -287,7 +291,7 @@ impl Cutter<'_> {
     /// Opens a stage that takes these places as its inputs, and returns their places in it.
     fn start(&mut self, from: &[Place]) -> Result<Vec<Place>> {
         self.ports += from.len();
-        ensure!(self.ports <= MOST_PORTS, Limit, "over {MOST_PORTS} signals pass between layers that need history");
+        ensure!(self.ports <= MAX_PORTS, Limit, "over {MAX_PORTS} signals pass between layers that need history");
         let fields: Vec<Field> = from.iter().map(|place| self.stages[place.stage].2).collect();
         ensure!(
             fields.iter().all(|field| field.stride == fields[0].stride),
@@ -307,9 +311,17 @@ impl Cutter<'_> {
     }
 
     fn open(&mut self, field: Field) -> Result<usize> {
-        ensure!(self.stages.len() < MOST_STAGES, Limit, "over {MOST_STAGES} layers need history");
+        ensure!(self.stages.len() < MAX_STAGES, Limit, "over {MAX_STAGES} layers need history");
         let (graph, window) = (Graph::default(), Window::ONE_FRAME);
-        let stage = Stage { graph, window, filler: None, sources: Vec::new(), inputs: Vec::new(), outputs: Vec::new() };
+        let stage = Stage {
+            graph,
+            weights: Vec::new(),
+            window,
+            filler: None,
+            sources: Vec::new(),
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+        };
         self.stages.push((stage, Builder::default(), field));
         Ok(self.stages.len() - 1)
     }

@@ -1,22 +1,27 @@
 //! One user's conversation with a model: feeds, fetches, results and state.
 
+mod feedback;
+mod thread_tuner;
+
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use wasmedge_tract_kernels::Canceller;
 
-use crate::budget::{Budget, Reservation};
-use crate::engine::Config;
+use crate::budget::{Budget, Hold, Reservation};
+use crate::config::Config;
 use crate::entry::{Entry, MAX_NAMES_SHOWN};
 use crate::error::{Error, Result, bail, contain, ensure, error};
-use crate::executor::{Context, LayerTime};
+use crate::executor::{Context, Schedules};
 use crate::format::Format;
 use crate::graph::Value;
 use crate::import::{Role, TensorId};
 use crate::model::{Model, Plan, Request};
-use crate::pace::Pace;
+use crate::profile::LayerTime;
 use crate::tensor::{Arena, DType, Shape, Tensor, volume};
+use feedback::Feedback;
+use thread_tuner::ThreadTuner;
 
 /// How many fetches an empty list keeps room for.
 const IDLE_FETCHES: usize = 64;
@@ -55,9 +60,21 @@ pub(crate) struct Call {
     fetches: Vec<TensorId>,
     kept: Vec<TensorId>,
     results: Vec<(TensorId, Tensor)>,
-    plan: Option<(Arc<Plan>, Reservation)>,
+    feedback: Vec<Feedback>,
+    plan: Option<(Arc<Plan>, Vec<Hold>)>,
+    /// For the plan, while another entry point is selected.
+    schedules: Schedules,
     /// Whether the session has the first values of the plan's variables.
     has_variables: bool,
+}
+
+impl Call {
+    fn set_feed(&mut self, id: TensorId, tensor: Tensor) {
+        match self.feeds.binary_search_by_key(&id, |(fed, _)| *fed) {
+            Ok(at) => self.feeds[at].1 = tensor,
+            Err(at) => self.feeds.insert(at, (id, tensor)),
+        }
+    }
 }
 
 pub struct Session {
@@ -69,32 +86,42 @@ pub struct Session {
     /// For those that were selected before.
     others: HashMap<usize, Call>,
     /// The variables as they were before this run, which a failure puts back.
-    rollback: Vec<Option<Tensor>>,
+    rollback: Vec<Value>,
+    /// The states of [`Self::feed_back`] that the selected signature does not use.
+    parked: HashMap<String, Tensor>,
+    is_state_lost: bool,
+    /// Takes the place of a state while a run has it.
+    vacancy: Tensor,
     /// The variables that earlier plans have written, which a later one must not take for constants.
     changed: BTreeSet<usize>,
-    pace: Pace,
+    tuner: ThreadTuner,
     runs: u64,
     last_run: Duration,
-    /// For the model and the fetches.
+    /// For the lists of fetches and states.
     memory: Reservation,
+    _model: Vec<Hold>,
 }
 
 impl Session {
     pub(crate) fn new(config: Config, model: Arc<Model>, budget: &Budget, options: SessionOptions) -> Result<Self> {
-        let mut cx = config.context(Arena::pooled(budget.clone()), options.threads);
+        let mut cx = Context::new(&config, Arena::pooled(budget.clone()), options.threads);
         cx.profile = options.profile.then(Default::default);
         let entry = model.entry(options.signature.as_deref())?;
         let kept = options.keep.iter().map(|name| entry.find(name, Role::Fetch)).collect::<Result<_>>()?;
         let mut session = Self {
             call: Call { entry: entry.index, kept, ..Call::default() },
-            memory: budget.reserve(model.source_bytes)?,
+            memory: budget.reserve(0)?,
+            _model: model.charges.iter().map(|&charge| budget.hold(charge)).collect::<Result<_>>()?,
             config,
             model,
             cx,
             others: HashMap::new(),
             rollback: Vec::new(),
+            parked: HashMap::new(),
+            is_state_lost: false,
+            vacancy: Tensor::flag(false),
             changed: BTreeSet::new(),
-            pace: Pace::default(),
+            tuner: ThreadTuner::default(),
             runs: 0,
             last_run: Duration::ZERO,
         };
@@ -131,8 +158,12 @@ impl Session {
 
     fn turn_to(&mut self, entry: usize) {
         self.note_changed_variables();
+        self.park_states();
+        self.call.schedules = std::mem::take(&mut self.cx.schedules);
         self.others.insert(self.call.entry, std::mem::take(&mut self.call));
         self.call = self.others.remove(&entry).unwrap_or(Call { entry, ..Call::default() });
+        self.cx.schedules = std::mem::take(&mut self.call.schedules);
+        self.unpark_states();
     }
 
     /// The key of the selected signature, if one has been named.
@@ -167,7 +198,15 @@ impl Session {
         // The old value goes first, so that the new one gets its memory.
         self.call.feeds.retain(|(fed, _)| *fed != id);
         let tensor = self.cx.arena.copy(dtype, shape, bytes)?;
-        self.call.feeds.insert(self.call.feeds.partition_point(|(fed, _)| *fed < id), (id, tensor));
+        self.call.set_feed(id, tensor);
+        Ok(())
+    }
+
+    /// Like [`Self::feed`], without a copy.
+    pub(crate) fn feed_tensor(&mut self, name: &str, tensor: Tensor) -> Result<()> {
+        let id = self.entry().find(name, Role::Feed)?;
+        self.model.source.dtype(id).map_or(Ok(()), |expected| tensor.expect_type(expected))?;
+        self.call.set_feed(id, tensor);
         Ok(())
     }
 
@@ -195,8 +234,10 @@ impl Session {
         self.call.feeds.binary_search_by_key(&id, |(fed, _)| *fed).ok().map(|at| &self.call.feeds[at].1)
     }
 
+    /// The states of [`Self::feed_back`] stay.
     pub fn clear_feeds(&mut self) {
-        self.call.feeds.clear();
+        let Call { feeds, feedback, .. } = &mut self.call;
+        feeds.retain(|(id, _)| feedback.iter().any(|feedback| feedback.input == *id));
     }
 
     /// Asks every later run for this tensor. Without any fetch, a run computes the model's outputs, as a TensorFlow
@@ -219,39 +260,48 @@ impl Session {
         self.call.results.clear();
     }
 
-    /// After a failure the session has no results, and is otherwise as it was.
+    /// After a failure the session has no results, and is otherwise as it was, unless the error says that its state must
+    /// be reset.
     pub fn run(&mut self) -> Result<()> {
-        let started = Instant::now();
         self.call.results.clear();
+        self.start_states()?;
         self.check_inputs()?;
         let plan = match &self.call.plan {
             Some((plan, _)) if self.suits(plan) => plan.clone(),
             _ => self.prepare(&self.call.feeds.iter().map(|(id, _)| *id).collect::<Vec<_>>())?,
         };
         if !std::mem::replace(&mut self.call.has_variables, true) {
-            self.cx.variables.resize(plan.variables.len(), None);
-            let unset = self.cx.variables.iter_mut().zip(&plan.variables).filter(|(value, _)| value.is_none());
+            self.cx.variables.resize(plan.variables.len(), Value::Absent);
+            let unset = self.cx.variables.iter_mut().zip(&plan.variables).filter(|(value, _)| value.is_absent());
             unset.for_each(|(value, first)| value.clone_from(first));
         }
         self.rollback.clone_from(&self.cx.variables);
-        self.cx.start_clock();
-        self.cx.kernels.set_sharing(self.pace.is_shared());
-        let outcome =
-            contain(|| self.cx.run(&plan.graph, self.call.feeds.iter().map(|(_, tensor)| tensor.clone().into())));
-        let outcome = outcome.and_then(|values| {
-            self.cx.check_deadline()?;
-            self.call.plan.iter_mut().try_for_each(|(plan, memory)| memory.grow_to(plan.bytes()))?;
-            plan.fetches.iter().zip(values).try_for_each(|(&id, value)| self.keep(id, value))
+        let (started, mut is_in_place) = (self.cx.start_clock(), false);
+        self.cx.kernels.set_sharing(self.tuner.is_shared());
+        // A state that the model changes in place is handed over, because a second owner would force a copy.
+        let Call { feeds, feedback, .. } = &mut self.call;
+        let inputs = feeds.iter_mut().zip(&plan.overwrites).map(|((id, tensor), &is_overwritten)| {
+            let is_given = is_overwritten && feedback.iter().any(|feedback| feedback.input == *id);
+            is_in_place |= is_given;
+            if is_given { std::mem::replace(tensor, self.vacancy.clone()) } else { tensor.clone() }.into()
         });
-        if outcome.is_ok() {
-            (self.runs, self.last_run) = (self.runs + 1, started.elapsed());
-            self.pace.record(self.last_run);
-        } else {
+        let mut outcome = contain(|| self.cx.run(&plan.graph, inputs)).and_then(|values| {
+            self.cx.check_deadline()?;
+            plan.fetches.iter().zip(values).try_for_each(|(&id, value)| self.keep(id, value))?;
+            self.advance_states()
+        });
+        if let Err(error) = &mut outcome {
             std::mem::swap(&mut self.cx.variables, &mut self.rollback);
             self.call.results.clear();
+            if is_in_place {
+                *error = self.lose_states(error);
+            }
+        } else {
+            (self.runs, self.last_run) = (self.runs + 1, started.elapsed());
+            self.tuner.record(self.last_run);
         }
         self.rollback.clear();
-        self.cx.kernels.set_sharing(true);
+        self.cx.rest();
         outcome
     }
 
@@ -289,7 +339,7 @@ impl Session {
     fn wanted(&self) -> impl Iterator<Item = TensorId> {
         let declared = self.is_lite() || self.call.fetches.is_empty();
         let outputs = self.entry().point.output_ids.iter().filter(move |_| declared);
-        outputs.chain(&self.call.fetches).chain(&self.call.kept).copied()
+        outputs.chain(&self.call.fetches).chain(&self.call.kept).copied().chain(self.fed_back_outputs())
     }
 
     fn suits(&self, plan: &Plan) -> bool {
@@ -300,20 +350,20 @@ impl Session {
 
     fn note_changed_variables(&mut self) {
         if let Some((plan, _)) = &self.call.plan {
-            let address = |value: &Option<Tensor>| value.as_ref().map(|tensor| tensor.bytes().as_ptr());
+            let address = |value: &Value| value.tensor().map(|tensor| tensor.bytes().as_ptr());
             let pairs = self.cx.variables.iter().zip(&plan.variables).enumerate();
-            let changed = pairs.filter(|(_, (now, first))| now.is_some() && address(now) != address(first));
+            let changed = pairs.filter(|(_, (now, first))| !now.is_absent() && address(now) != address(first));
             self.changed.extend(changed.map(|(handle, _)| handle));
         }
     }
 
     fn prepare(&mut self, feeds: &[TensorId]) -> Result<Arc<Plan>> {
         self.note_changed_variables();
-        (self.call.plan, self.call.has_variables) = (None, false);
+        (self.call.plan, self.call.has_variables, self.cx.schedules) = Default::default();
         let fetches: Vec<_> = self.wanted().collect();
         let request = Request { entry: self.entry().point, feeds, fetches: &fetches, changed: &self.changed };
-        let plan = self.model.plan(&self.config, self.cx.arena.budget(), &request)?;
-        self.call.plan = Some((plan.clone(), self.cx.arena.reserve(plan.bytes())?));
+        let plan = self.model.plan(&self.config, &self.cx, &request)?;
+        self.call.plan = Some((plan.clone(), plan.hold(self.cx.arena.budget())?));
         Ok(plan)
     }
 
@@ -334,6 +384,7 @@ impl Session {
     /// Puts recurrent state and variables back to where a new session has them.
     pub fn reset_state(&mut self) {
         self.cx.variables.clear();
+        self.clear_states();
         self.others.values_mut().chain([&mut self.call]).for_each(|call| call.has_variables = false);
     }
 
@@ -349,7 +400,7 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        self.call.plan = None;
+        (self.call.plan, self.cx.schedules) = Default::default();
         self.others.clear();
         self.model.trim_plans();
     }

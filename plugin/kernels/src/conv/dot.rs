@@ -1,6 +1,6 @@
 //! Float layers with so few output channels that the vectors run along the inputs instead.
 
-use super::sink::{Place, Sink};
+use super::output_stage::{OutputStage, Place};
 use super::tile::Tiles;
 use crate::element::Lanes;
 use crate::isa::{Isa, LANES, enter};
@@ -11,7 +11,7 @@ impl Tiles<'_> {
     /// # Safety
     /// As for [`Tiles::by_pair`].
     #[inline(always)]
-    pub unsafe fn thin<I: Isa>(&self, isa: I, sink: &impl Sink) {
+    pub unsafe fn by_dot_products<I: Isa>(&self, isa: I, out: &impl OutputStage) {
         enter!(isa, {
             let (weights, bias) = (self.panels.as_flattened(), f32::load(isa, &self.bias[self.first_output..]));
             for rows in self.rows.as_chunks::<LANES>().0 {
@@ -28,9 +28,7 @@ impl Tiles<'_> {
                     *sum = isa.add(*sum, products);
                 }
                 // SAFETY: the caller's promise.
-                unsafe {
-                    sink.finish(isa, by_pixel, Place { rows, channels: [self.first_output], width: self.outputs })
-                }
+                unsafe { out.finish(isa, by_pixel, Place { rows, channels: [self.first_output], width: self.outputs }) }
             }
         })
     }

@@ -12,7 +12,7 @@ const TRIAL_RUNS: u32 = 3;
 /// The runs between trials double from the first to the second, for as long as the other way loses clearly.
 const PAUSES: [u32; 2] = [16, 1024];
 
-pub(crate) struct Pace {
+pub(crate) struct ThreadTuner {
     /// Of the next run.
     is_shared: bool,
     /// The runs before the next change of `is_shared`, or before the end of a trial.
@@ -23,13 +23,13 @@ pub(crate) struct Pace {
     pause: u32,
 }
 
-impl Default for Pace {
+impl Default for ThreadTuner {
     fn default() -> Self {
         Self { is_shared: true, left: PAUSES[0], fastest: Duration::MAX, rival: None, pause: PAUSES[0] }
     }
 }
 
-impl Pace {
+impl ThreadTuner {
     pub fn is_shared(&self) -> bool {
         self.is_shared
     }
@@ -67,10 +67,10 @@ mod tests {
     use super::*;
 
     /// How many of a thousand runs are shared, if they take these microseconds alone and shared.
-    fn shared_runs(pace: &mut Pace, micros: [u64; 2]) -> usize {
+    fn shared_runs(tuner: &mut ThreadTuner, micros: [u64; 2]) -> usize {
         let run = |_: &u32| {
-            let is_shared = pace.is_shared();
-            pace.record(Duration::from_micros(micros[usize::from(is_shared)]));
+            let is_shared = tuner.is_shared();
+            tuner.record(Duration::from_micros(micros[usize::from(is_shared)]));
             is_shared
         };
         (0..1000).filter(run).count()
@@ -78,17 +78,17 @@ mod tests {
 
     #[test]
     fn the_faster_way_takes_over_and_the_slower_is_seldom_tried() {
-        let pace = &mut Pace::default();
-        assert!(shared_runs(pace, [300, 200]) > 980);
-        shared_runs(pace, [200, 300]);
-        assert!(shared_runs(pace, [200, 300]) < 20);
+        let tuner = &mut ThreadTuner::default();
+        assert!(shared_runs(tuner, [300, 200]) > 980);
+        shared_runs(tuner, [200, 300]);
+        assert!(shared_runs(tuner, [200, 300]) < 20);
     }
 
     #[test]
     fn long_runs_are_all_shared() {
-        let pace = &mut Pace::default();
-        assert_eq!(shared_runs(pace, [1100, 1200]), 1000);
-        shared_runs(pace, [200, 300]);
-        assert!(shared_runs(pace, [9000, 5000]) >= 999);
+        let tuner = &mut ThreadTuner::default();
+        assert_eq!(shared_runs(tuner, [1100, 1200]), 1000);
+        shared_runs(tuner, [200, 300]);
+        assert!(shared_runs(tuner, [9000, 5000]) >= 999);
     }
 }

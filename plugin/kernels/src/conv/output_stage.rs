@@ -86,7 +86,7 @@ impl<const R: usize, const V: usize> Place<'_, R, V> {
     }
 }
 
-pub(super) trait Sink: Sync {
+pub(super) trait OutputStage: Sync {
     /// Whether `finish` reads [`Row::scale`].
     const SCALES_ROWS: bool = false;
 
@@ -161,7 +161,7 @@ impl<'a> Floats<'a> {
     }
 }
 
-impl Sink for Floats<'_> {
+impl OutputStage for Floats<'_> {
     #[inline(always)]
     unsafe fn finish<I: Isa, const R: usize, const V: usize>(
         &self,
@@ -211,7 +211,7 @@ pub(super) struct Rescaled<'a> {
     pub then: Floats<'a>,
 }
 
-impl Sink for Rescaled<'_> {
+impl OutputStage for Rescaled<'_> {
     const SCALES_ROWS: bool = true;
 
     #[inline(always)]
@@ -242,7 +242,7 @@ pub(super) struct Requantized<'a> {
     pub table: Option<&'a [u8; 256]>,
 }
 
-impl Sink for Requantized<'_> {
+impl OutputStage for Requantized<'_> {
     #[inline(always)]
     unsafe fn finish<I: Isa, const R: usize, const V: usize>(
         &self,

@@ -10,9 +10,9 @@ use crate::{Binary, Clamp, Context, Reduce, Result, Unary, unary};
 use std::ops::Range;
 use std::slice;
 
-/// The most steps in a formula.
+/// The most steps in a program.
 pub const MAX_STEPS: usize = 32;
-/// The longest row of a formula's table.
+/// The longest row of a table.
 pub const MAX_ROW_LEN: usize = 1 << 14;
 /// The elements that go through all steps together.
 const GROUP_LEN: usize = 1024;
@@ -65,10 +65,10 @@ impl Step {
     }
 }
 
-/// Steps that are bound to their inputs. The answers are, bit for bit, those of running the steps in turn.
-pub struct Formula<'a> {
-    steps: &'a [Step],
-    inputs: &'a [(&'a [f32], Extent)],
+/// Steps for a table of one size. The answers are, bit for bit, those of running the steps in turn.
+pub struct RowProgram {
+    steps: Vec<Step>,
+    inputs: Vec<Extent>,
     rows: usize,
     row_len: usize,
     extents: [Extent; MAX_STEPS],
@@ -79,58 +79,73 @@ pub struct Formula<'a> {
 /// For each step, the output that takes its value.
 type Targets = [Option<Disjoint<f32>>; MAX_STEPS];
 
-impl<'a> Formula<'a> {
-    pub fn new(steps: &'a [Step], [rows, row_len]: [usize; 2], inputs: &'a [(&'a [f32], Extent)]) -> Result<Self> {
+impl RowProgram {
+    pub fn new(steps: &[Step], [rows, row_len]: [usize; 2], inputs: &[Extent]) -> Result<Self> {
         require(steps.len() <= MAX_STEPS, "number of steps", steps.len())?;
-        require((1..=MAX_ROW_LEN).contains(&row_len), "length of a formula's row", row_len)?;
-        for (values, extent) in inputs {
-            check_length("input", values.len(), &[if extent.by_row { rows } else { 1 }, extent.width(row_len)])?;
-        }
-        let mut formula = Self { steps, inputs, rows, row_len, extents: [Extent::default(); _], slots: [0; _] };
+        require((1..=MAX_ROW_LEN).contains(&row_len), "length of a table's row", row_len)?;
+        let (extents, slots) = ([Extent::default(); _], [0; _]);
+        let mut program = Self { steps: steps.into(), inputs: inputs.into(), rows, row_len, extents, slots };
         let mut last_readers = [0; MAX_STEPS];
         for (at, step) in steps.iter().enumerate() {
             for &operand in step.operands() {
                 match operand {
                     Operand::Input(input) if input < inputs.len() => {}
                     Operand::Step(earlier) if earlier < at => last_readers[earlier] = at,
-                    _ => require(false, "operand of a step", operand)?,
+                    _ => require(false, "step with a later or missing operand", at)?,
                 }
-                let Extent { by_row, by_column } = formula.extent(operand);
-                formula.extents[at].by_row |= by_row;
-                formula.extents[at].by_column |= by_column && !step.reduces();
+                let Extent { by_row, by_column } = program.extent(operand);
+                program.extents[at].by_row |= by_row;
+                program.extents[at].by_column |= by_column && !step.reduces();
             }
         }
         let mut busy = 0u64;
         for (at, step) in steps.iter().enumerate() {
-            formula.slots[at] = busy.trailing_ones() as u8;
-            busy |= 1 << formula.slots[at];
+            program.slots[at] = busy.trailing_ones() as u8;
+            busy |= 1 << program.slots[at];
             for &operand in step.operands() {
                 if let Operand::Step(earlier) = operand
                     && last_readers[earlier] == at
                 {
-                    busy &= !(1 << formula.slots[earlier]);
+                    busy &= !(1 << program.slots[earlier]);
                 }
             }
         }
-        Ok(formula)
+        Ok(program)
     }
 
     /// The operand is one that `new` has checked, or the position of a step.
     pub fn extent(&self, operand: Operand) -> Extent {
         match operand {
-            Operand::Input(input) => self.inputs[input].1,
+            Operand::Input(input) => self.inputs[input],
             Operand::Step(step) => self.extents[step],
         }
     }
 
-    /// Fills each output with the value of the step beside it, which must vary by row.
-    pub fn run(&self, context: &mut Context, outputs: &mut [(usize, &mut [f32])]) -> Result {
-        let (cpu, mut targets): (_, Targets) = (context.cpu(), Default::default());
-        for (step, output) in outputs {
+    /// Puts the value of each step in `outputs`, which must vary by row, in its range of `output`. The ranges ascend.
+    pub fn run(
+        &self,
+        context: &mut Context,
+        inputs: &[&[f32]],
+        outputs: &[(usize, Range<usize>)],
+        output: &mut [f32],
+    ) -> Result {
+        check_length("list of inputs", inputs.len(), &[self.inputs.len()])?;
+        for (values, extent) in inputs.iter().zip(&self.inputs) {
+            check_length(
+                "input",
+                values.len(),
+                &[if extent.by_row { self.rows } else { 1 }, extent.width(self.row_len)],
+            )?;
+        }
+        let (cpu, mut targets, mut end): (_, Targets, _) = (context.cpu(), Default::default(), 0);
+        let mut rest = output;
+        for (step, range) in outputs {
             let is_new = *step < self.steps.len() && self.extents[*step].by_row && targets[*step].is_none();
-            require(is_new, "step of an output", *step)?;
-            check_length("output", output.len(), &[self.rows, self.extents[*step].width(self.row_len)])?;
-            targets[*step] = Some(Disjoint::new(output));
+            let fits = end <= range.start && range.start <= range.end && range.end - end <= rest.len();
+            require(is_new && fits, "step of an output", *step)?;
+            check_length("output", range.len(), &[self.rows, self.extents[*step].width(self.row_len)])?;
+            let (own, later) = std::mem::take(&mut rest)[range.start - end..].split_at_mut(range.len());
+            (targets[*step], rest, end) = (Some(Disjoint::new(own)), later, range.end);
         }
         let group = (GROUP_LEN / self.row_len).clamp(1, self.rows.max(1));
         let slot_len = (group * self.row_len).next_multiple_of(2 * LANES);
@@ -149,7 +164,7 @@ impl<'a> Formula<'a> {
                 // shares one with its operands.
                 let value = |operand: Operand| unsafe {
                     match operand {
-                        Operand::Input(at) => &self.inputs[at].0[self.inputs[at].1.elements(&rows, self.row_len)],
+                        Operand::Input(at) => &inputs[at][self.inputs[at].elements(&rows, self.row_len)],
                         Operand::Step(at) => slice::from_raw_parts(place(at).0, place(at).1),
                     }
                 };

@@ -1,0 +1,86 @@
+//! Fuses the products, the softmax and the transposes of a scaled dot-product attention.
+
+use super::prelude::*;
+use super::transposes::order_of;
+
+pub(super) fn attention(_: &mut Context, graph: &Matcher) -> Option<Patch> {
+    let mut search = Search { graph, members: Vec::new() };
+    let mix = graph.is::<MatMul>().filter(|mix| !mix.op.transpose_a)?;
+    let (operands, attention) = search.attention(mix)?;
+    search.members.reverse();
+    graph.fuse(&search.members, &operands, attention)
+}
+
+/// The same, with the transpose that joins the heads.
+pub(super) fn joined_attention(_: &mut Context, graph: &Matcher) -> Option<Patch> {
+    let join =
+        graph.is::<Transpose>().filter(|join| order_of(graph, join).is_some_and(|order| *order == [0, 2, 1, 3]))?;
+    let mut search = Search { graph, members: vec![join.node] };
+    let mix = graph.sole::<MatMul>(join.input(0)).filter(|mix| !mix.op.transpose_a)?;
+    let (operands, attention) = search.attention(mix)?;
+    search.members.reverse();
+    graph.fuse(&search.members, &operands, Attention { joins_heads: true, ..attention })
+}
+
+/// A walk from an attention's last product back to its first nodes.
+struct Search<'a> {
+    graph: &'a Matcher<'a>,
+    /// Each comes before the nodes that it reads.
+    members: Vec<&'a Node>,
+}
+
+impl<'a> Search<'a> {
+    fn take<T: Op>(&mut self, wire: Wire, suits: impl Fn(&T) -> bool) -> Option<Match<'a, T>> {
+        self.graph.sole(wire).filter(|found| suits(found.op)).inspect(|found| self.members.push(found.node))
+    }
+
+    fn attention(&mut self, mix: Match<'a, MatMul>) -> Option<([Wire; 4], Attention)> {
+        self.members.push(mix.node);
+        let softmax = self.take(mix.input(0), |softmax: &Softmax| softmax.beta == 1.0)?;
+        let (masked, mask) = match self.arithmetic(softmax.input(0), Binary::Add) {
+            Some([a, b]) if self.leads_to_product(a) => (a, b),
+            Some([a, b]) => (b, a),
+            None => (softmax.input(0), Wire::ABSENT),
+        };
+        let (scores, scale) = if let Some([a, b]) = self.arithmetic(masked, Binary::Mul) {
+            self.number(b).map(|scale| (a, scale)).or_else(|| Some((b, self.number(a)?)))?
+        } else if let Some([a, b]) = self.arithmetic(masked, Binary::Div) {
+            (a, self.number(b)?.recip())
+        } else {
+            (masked, 1.0)
+        };
+        let product = self.take::<MatMul>(scores, |_| scale.is_normal())?;
+        let [(queries, by_queries), (keys, by_keys), (values, by_values)] = [
+            self.heads(product.input(0), product.op.transpose_a),
+            self.heads(product.input(1), product.op.transpose_b),
+            self.heads(mix.input(1), mix.op.transpose_b),
+        ];
+        let (operands, is_masked) = ([by_queries, by_keys, by_values], mask != Wire::ABSENT);
+        Some(([queries, keys, values, mask], Attention { operands, scale, is_masked, joins_heads: false }))
+    }
+
+    fn arithmetic(&mut self, wire: Wire, op: Binary) -> Option<[Wire; 2]> {
+        let found = self.take(wire, |found: &Arithmetic| found.op == op && found.clamp.is_none())?;
+        Some([found.input(0), found.input(1)])
+    }
+
+    /// Whether a wire holds the scores rather than the mask.
+    fn leads_to_product(&self, wire: Wire) -> bool {
+        let is_product = |wire: &Wire| self.graph.sole::<MatMul>(*wire).is_some();
+        is_product(&wire)
+            || self.graph.sole::<Arithmetic>(wire).is_some_and(|found| found.inputs.iter().any(is_product))
+    }
+
+    /// A constant that adds no axis to a matrix.
+    fn number(&self, wire: Wire) -> Option<f32> {
+        let constant = self.graph.constant(wire).filter(|x| x.dtype() == DType::F32 && x.rank() <= 2)?;
+        Some(constant.number().ok()? as f32)
+    }
+
+    fn heads(&mut self, wire: Wire, transposed: bool) -> (Wire, Heads) {
+        let order =
+            self.graph.sole::<Transpose>(wire).and_then(|found| order_of(self.graph, &found)?[..].try_into().ok());
+        let wire = self.take::<Transpose>(wire, |_| order.is_some()).map_or(wire, |found| found.input(0));
+        (wire, Heads { order, transposed })
+    }
+}
