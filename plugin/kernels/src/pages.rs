@@ -26,7 +26,7 @@ pub(crate) fn prefer_huge_pages(start: *mut u8, len: usize) {
 fn advise(start: *mut u8, len: usize, page: usize, advice: Advice) {
     let skipped = start.addr().wrapping_neg() % page;
     let (start, len) = (start.wrapping_add(skipped), len.saturating_sub(skipped) / page * page);
-    if cfg!(target_os = "linux") && len > 0 {
+    if cfg!(all(target_os = "linux", not(miri))) && len > 0 {
         unsafe extern "C" {
             fn madvise(start: *mut std::ffi::c_void, len: usize, advice: std::ffi::c_int) -> std::ffi::c_int;
         }

@@ -18,7 +18,8 @@ mod system {
     }
 
     pub fn current_cpu() -> Option<usize> {
-        sched_getcpu().try_into().ok()
+        // Miri lacks the call. With every thread on one CPU, it checks the others.
+        if cfg!(miri) { Some(0) } else { sched_getcpu().try_into().ok() }
     }
 
     /// Moves this thread to another of its allowed CPUs, if it has one, and leaves it free to come back.

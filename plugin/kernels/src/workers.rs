@@ -102,9 +102,15 @@ impl Worker {
             vectorized!(cpu, isa => for line in (0..JOB_FRAMES).step_by(64) {
                 isa.prefetch(job.wrapping_byte_add(line));
             });
-            if rank > 0 && self.offer.compare_exchange(offer, job, Ordering::Acquire, Ordering::Relaxed).is_ok() {
+            // Miri's scheduler would seldom hold a thread here for as long as the system's can.
+            #[cfg(miri)]
+            (0..rank * 15).for_each(|_| thread::yield_now());
+            // By now this may be a later job at the same address, for which only the exchanged pointer is valid.
+            if rank > 0
+                && let Ok(offer) = self.offer.compare_exchange(offer, job, Ordering::Acquire, Ordering::Relaxed)
+            {
                 // SAFETY: the offer can no longer be withdrawn, so `share` keeps the job alive until the next store.
-                unsafe { &*job }.run(rank);
+                unsafe { &*offer.wrapping_byte_sub(rank) }.run(rank);
                 self.offer.store(IDLE, Ordering::Release);
             }
         }
@@ -135,7 +141,10 @@ fn wait_until(ready: impl Fn() -> bool, mut rest: impl FnMut()) {
 /// Returns when all those calls have, and passes on a panic from any of them.
 pub(crate) fn share(threads: usize, work: &(dyn Fn(usize) + Sync)) {
     let job = Job { work, panic: Mutex::new(None) };
-    let taken = ptr::from_ref(&job).cast::<Job<'static>>().cast_mut();
+    // One job often has the address of the last, which Miri allows only on the heap.
+    #[cfg(miri)]
+    let job = Box::new(job);
+    let taken = ptr::from_ref::<Job>(&job).cast::<Job<'static>>().cast_mut();
     let workers = &WORKERS[..threads.max(cores()).min(MAX_THREADS) - 1];
     let (mut ranks, mut asked) = (1, 0u64);
     for (index, worker) in workers.iter().enumerate() {
