@@ -31,7 +31,7 @@ pub struct Name {
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct ValType([u8; 8]);
+pub struct ValType(pub [u8; 8]);
 
 #[repr(C, align(16))]
 pub struct Value {
@@ -42,10 +42,10 @@ pub struct Value {
 /// A memory's limit before 0.17.
 #[repr(C)]
 pub struct Limit {
-    has_max: bool,
+    pub has_max: bool,
     pub is_shared: bool,
-    min: u32,
-    max: u32,
+    pub min: u32,
+    pub max: u32,
 }
 
 /// `WasmEdge_MemoryTypeGetLimit` from 0.17.
@@ -55,7 +55,7 @@ pub type LimitIsShared = unsafe extern "C" fn(*const LimitContext) -> bool;
 
 /// `WasmEdge_Result`. Anything but success ends the guest.
 #[repr(C)]
-pub struct Outcome(u32);
+pub struct Outcome(pub u32);
 
 pub const SUCCESS: Outcome = Outcome(0);
 

@@ -3,6 +3,10 @@
 mod ffi;
 mod instance;
 mod memory;
+#[cfg(test)]
+mod stand_in;
+#[cfg(test)]
+mod tests;
 
 use std::ffi::{CStr, c_char};
 use std::sync::LazyLock;
