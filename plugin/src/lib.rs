@@ -21,7 +21,8 @@ mod vm;
 #[allow(unsafe_code)]
 mod wasmedge;
 
-#[cfg(not(test))]
+// AddressSanitizer sees the bounds only of what the system's allocator hands out.
+#[cfg(not(any(test, address_sanitizer)))]
 #[global_allocator]
 static HEAP: wasmedge_tract_engine::Heap = wasmedge_tract_engine::Heap::new();
 

@@ -58,6 +58,12 @@ pub fn command() -> Command {
             "fuzz",
             "Fuzz tflite, graphdef, checkpoint, image or calls, seeded from the fixtures",
             arg!(<TARGET> "The target, and then arguments for libFuzzer"),
+        )
+        .arg(arg!(--asan "Build with AddressSanitizer; comes before the target")),
+        own("miri", "Run the thread pool, the allocator and the glue to WasmEdge under Miri").arg(
+            arg!(--seeds <COUNT> "How many schedules of the threads to try")
+                .value_parser(value_parser!(u32).range(1..))
+                .default_value("8"),
         ),
         wrapper(
             "python",
@@ -109,10 +115,19 @@ mod tests {
             "bench -h",
             "diverge",
             "fuzz image -runs=1",
+            "fuzz --asan image -runs=1",
             "python pins.txt -m ruff --help",
         ] {
             assert_eq!(parse(line), Ok(()), "{line}");
         }
+    }
+
+    #[test]
+    fn the_sanitizer_is_chosen_before_the_target() {
+        let matches = command().get_matches_from(["xtask", "fuzz", "--asan", "image", "-runs=1"]);
+        let fuzz = matches.subcommand_matches("fuzz").unwrap();
+        assert!(fuzz.get_flag("asan"));
+        assert!(fuzz.get_many::<OsString>("TARGET").unwrap().eq(["image", "-runs=1"]));
     }
 
     #[test]

@@ -1,9 +1,9 @@
 //! Seeds a fuzz target from the project's fixtures, and runs it with `cargo fuzz`.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
@@ -21,17 +21,25 @@ pub fn workspace() -> PathBuf {
 }
 
 /// Further arguments go to libFuzzer.
-pub fn command(target: &str) -> Result<Command> {
+pub fn command(target: &str, with_asan: bool) -> Result<Command> {
     ensure!(find("cargo-fuzz").is_some(), "cargo-fuzz is missing: run `cargo install --locked cargo-fuzz`");
     let corpus = workspace().join("corpus");
     for seed in seeds(target, &corpus)? {
         write(&corpus.join(target).join(cache::sha256(&seed)), &seed)?;
     }
     let mut fuzz = cargo();
-    fuzz.env("CARGO_TARGET_DIR", paths::target().join("fuzz")).env("RUSTC_WRAPPER", workspace().join("rustc-wrapper"));
-    // The sanitizers need a nightly compiler.
-    fuzz.args(["fuzz", "run", "--release", "--sanitizer=none", "--codegen-units=16", target, "--"]);
-    fuzz.args(["-max_total_time=1200", "-timeout=60", "-rss_limit_mb=1024", "-print_final_stats=1"]);
+    let (folder, sanitizer, max_memory) = if with_asan {
+        // The stable toolchain ships the sanitizer's runtime, and only the flag is unstable.
+        let flags = env::var("RUSTFLAGS").unwrap_or_default();
+        fuzz.env("RUSTC_BOOTSTRAP", "1").env("RUSTFLAGS", format!("{flags} --cfg address_sanitizer"));
+        // Red zones, shadow memory and freed blocks in quarantine all count as resident.
+        ("fuzz-asan", "--sanitizer=address", "-rss_limit_mb=3072")
+    } else {
+        ("fuzz", "--sanitizer=none", "-rss_limit_mb=1024")
+    };
+    fuzz.env("CARGO_TARGET_DIR", paths::target().join(folder)).env("RUSTC_WRAPPER", workspace().join("rustc-wrapper"));
+    fuzz.args(["fuzz", "run", "--release", sanitizer, "--codegen-units=16", target, "--"]);
+    fuzz.args(["-max_total_time=1200", "-timeout=60", max_memory, "-malloc_limit_mb=1024", "-print_final_stats=1"]);
     Ok(fuzz)
 }
 

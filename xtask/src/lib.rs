@@ -15,6 +15,7 @@ pub mod elf;
 pub mod fuzz;
 pub mod guest;
 pub mod install;
+pub mod miri;
 pub mod paths;
 pub mod process;
 pub mod python;

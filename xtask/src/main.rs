@@ -12,7 +12,8 @@ use anyhow::{Context, Result, bail};
 use clap::ArgMatches;
 use xtask::wasmedge::WasmEdge;
 use xtask::{
-    aarch64, bench, build, check, demo, dist, diverge, doctor, fuzz, guest, install, paths, python, server, template,
+    aarch64, bench, build, check, demo, dist, diverge, doctor, fuzz, guest, install, miri, paths, python, server,
+    template,
 };
 
 fn main() -> ExitCode {
@@ -70,7 +71,12 @@ fn dispatch(matches: &ArgMatches) -> Result<()> {
         ("aarch64", _) => aarch64::test(),
         ("bench", args) => become_process(bench::command()?.args(args)),
         ("diverge", args) => become_process(diverge::command()?.args(args)),
-        ("fuzz", [target, args @ ..]) => become_process(fuzz::command(&target.to_string_lossy())?.args(args)),
+        ("fuzz", _) => {
+            let mut words = options.get_many::<OsString>("TARGET").into_iter().flatten();
+            let target = words.next().context("name a target")?.to_string_lossy();
+            become_process(fuzz::command(&target, options.get_flag("asan"))?.args(words))
+        }
+        ("miri", _) => miri::test(*options.get_one("seeds").context("give a number of seeds")?),
         ("python", [requirements, args @ ..]) => become_process(python::with(Path::new(requirements))?.args(args)),
         _ => bail!("`{command}` is listed, but does nothing"),
     }

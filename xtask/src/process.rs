@@ -35,7 +35,17 @@ pub fn find(program: &str) -> Option<PathBuf> {
 
 /// Cargo, in the host's workspace.
 pub fn cargo() -> Command {
-    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    in_workspace(Command::new(env::var_os("CARGO").unwrap_or("cargo".into())))
+}
+
+/// The same, from another of rustup's toolchains.
+pub fn cargo_of(toolchain: &str) -> Command {
+    let mut rustup = Command::new("rustup");
+    rustup.args(["run", toolchain, "cargo"]).env_remove("CARGO");
+    in_workspace(rustup)
+}
+
+fn in_workspace(mut cargo: Command) -> Command {
     cargo.current_dir(paths::root()).env("CARGO_TARGET_DIR", paths::target());
     // The outer cargo describes xtask's package in these. Build scripts that watch them would run again.
     for (name, _) in env::vars_os() {
