@@ -90,7 +90,8 @@ def detector(order: list[str], input_name: str = "picture") -> Network:
 
 def ssd() -> bytes:
     """TFLite's own post-processing, which finds the second and then the third of three classes in any picture."""
-    constants = [np.zeros((1, 2, 4)), [[[0, 0, 0.875, 0], [0, 0, 0, 0.75]]], [[0.25] * 4, [0.75, 0.75, 0.25, 0.25]]]
+    scores, anchors = [[[0, 0, 0.875, 0], [0, 0, 0, 0.75]]], [[0.25] * 4, [0.75, 0.75, 0.25, 0.25]]
+    constants = [np.zeros((1, 2, 4)), np.array(scores), np.array(anchors)]
     buffers = [schema.BufferT(list(np.array(values, np.float32).tobytes())) for values in constants]
     tensors = [schema.TensorT([1, 8, 8, 3], schema.TensorType.UINT8, name="picture")]
     tensors += [schema.TensorT(list(np.shape(c)), buffer=k, name=f"in{k}") for k, c in enumerate(constants, 1)]

@@ -116,19 +116,21 @@ impl Context {
             return trace_body(self, graph, inputs);
         }
         let kept = self.schedules.0.get_mut(&graph.id).and_then(Option::take);
+        // Unrolling a loop takes longer than running it, and pays only if there is a second run.
+        let traces = kept.is_some() || graph.nodes.iter().all(|node| node.op.bodies().is_empty());
         let mut schedule = kept.unwrap_or_else(|| Schedule::new(graph));
         graph.inputs.iter().zip(inputs).for_each(|(wire, value)| schedule.values[wire.0] = value);
-        self.follow(graph, &mut schedule)?;
+        self.follow(graph, &mut schedule, traces)?;
         let outputs = graph.results(&schedule.values);
         graph.inputs.iter().chain(&graph.outputs).for_each(|wire| schedule.values[wire.0] = Value::Absent);
         self.schedules.0.insert(graph.id, Some(schedule));
         Ok(outputs)
     }
 
-    fn follow(&mut self, graph: &Graph, schedule: &mut Schedule) -> Result<()> {
+    fn follow(&mut self, graph: &Graph, schedule: &mut Schedule, traces: bool) -> Result<()> {
         let (Schedule { values, is_local, parts, held }, mut at) = (schedule, 0);
         while let Some((node, parts)) = graph.nodes.get(at).zip(parts.get_mut(at)) {
-            if node.op.is_traceable() || node.is_variable_access() {
+            if traces && (node.op.is_traceable() || node.is_variable_access()) {
                 match parts.iter().position(|part| part.suits(self, values)) {
                     Some(0) => {}
                     Some(found) => parts[..=found].rotate_right(1),

@@ -39,13 +39,15 @@ fn plainly(graph: &Graph, inputs: &[Tensor]) -> Tensor {
 }
 
 /// Compiles the graph, runs it twice on each set of inputs, and checks the answers. Returns the operators of the
-/// profile, which has a row for each node that moves or computes anything.
+/// second runs' profile, which has a row for each node that moves or computes anything.
 pub fn steps_for(cases: &[&[Tensor]], build: impl Fn(&mut Builder, &[Wire]) -> Wire) -> Vec<String> {
     let [plain, mut compiled] = [(); 2].map(|()| graph(cases[0].len(), |builder, wires| vec![build(builder, wires)]));
     let cx = &mut context(2);
     let _weights = plan::compile_alone(cx, &mut compiled).unwrap();
-    cx.profile = Some(Default::default());
-    for inputs in cases.iter().chain(cases) {
+    for (run, inputs) in cases.iter().chain(cases).enumerate() {
+        if run == cases.len() {
+            cx.profile = Some(Default::default());
+        }
         let (expected, got) =
             (plainly(&plain, inputs), cx.run(&compiled, inputs.iter().cloned().map(Value::from)).unwrap());
         let got = cast(cx, got[0].tensor().unwrap(), DType::F32).unwrap();

@@ -6,8 +6,8 @@ const PAGE: usize = 4096;
 
 #[derive(Clone, Copy)]
 enum Advice {
-    HugePages = 14,
-    PopulateForWriting = 23,
+    HugePages,
+    PopulateForWriting,
 }
 
 /// Asks the system for all the pages of fresh memory at once, which is cheaper than a fault for each.
@@ -26,11 +26,15 @@ pub(crate) fn prefer_huge_pages(start: *mut u8, len: usize) {
 fn advise(start: *mut u8, len: usize, page: usize, advice: Advice) {
     let skipped = start.addr().wrapping_neg() % page;
     let (start, len) = (start.wrapping_add(skipped), len.saturating_sub(skipped) / page * page);
-    if cfg!(all(target_os = "linux", not(miri))) && len > 0 {
-        unsafe extern "C" {
-            fn madvise(start: *mut std::ffi::c_void, len: usize, advice: std::ffi::c_int) -> std::ffi::c_int;
-        }
+    #[cfg(all(target_os = "linux", not(miri)))]
+    if len > 0 {
+        let advice = match advice {
+            Advice::HugePages => libc::MADV_HUGEPAGE,
+            Advice::PopulateForWriting => libc::MADV_POPULATE_WRITE,
+        };
         // SAFETY: neither kind of advice changes what any address holds.
-        unsafe { madvise(start.cast(), len, advice as _) };
+        unsafe { libc::madvise(start.cast(), len, advice) };
     }
+    #[cfg(not(all(target_os = "linux", not(miri))))]
+    let _ = (start, len, advice);
 }

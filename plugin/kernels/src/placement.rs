@@ -7,31 +7,27 @@ pub(crate) use system::{current_cpu, leave_cpu};
 
 #[cfg(target_os = "linux")]
 mod system {
-    use std::ffi::c_int;
-
-    type CpuSet = [usize; 1024 / usize::BITS as usize];
-
-    unsafe extern "C" {
-        safe fn sched_getcpu() -> c_int;
-        fn sched_getaffinity(thread: c_int, size: usize, set: *mut CpuSet) -> c_int;
-        fn sched_setaffinity(thread: c_int, size: usize, set: *const CpuSet) -> c_int;
-    }
+    use libc::{CPU_CLR, CPU_SETSIZE, cpu_set_t, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
     pub fn current_cpu() -> Option<usize> {
         // Miri lacks the call. With every thread on one CPU, it checks the others.
-        if cfg!(miri) { Some(0) } else { sched_getcpu().try_into().ok() }
+        if cfg!(miri) {
+            return Some(0);
+        }
+        // SAFETY: the call has no conditions.
+        unsafe { sched_getcpu() }.try_into().ok()
     }
 
     /// Moves this thread to another of its allowed CPUs, if it has one, and leaves it free to come back.
     pub fn leave_cpu(cpu: usize) {
-        let (mut allowed, bits) = (CpuSet::default(), usize::BITS as usize);
-        // SAFETY: each call is given a set of the stated size. Thread zero is this one.
+        // SAFETY: zeros are an empty set, and each call is given a set of the stated size. Thread zero is this one.
         unsafe {
-            if cpu / bits < allowed.len() && sched_getaffinity(0, size_of::<CpuSet>(), &mut allowed) == 0 {
+            let mut allowed: cpu_set_t = std::mem::zeroed();
+            if cpu < CPU_SETSIZE as usize && sched_getaffinity(0, size_of::<cpu_set_t>(), &mut allowed) == 0 {
                 let mut others = allowed;
-                others[cpu / bits] &= !(1 << (cpu % bits));
-                if sched_setaffinity(0, size_of::<CpuSet>(), &others) == 0 {
-                    sched_setaffinity(0, size_of::<CpuSet>(), &allowed);
+                CPU_CLR(cpu, &mut others);
+                if sched_setaffinity(0, size_of::<cpu_set_t>(), &others) == 0 {
+                    sched_setaffinity(0, size_of::<cpu_set_t>(), &allowed);
                 }
             }
         }

@@ -39,6 +39,10 @@ pub(super) fn concat(cx: &mut Context, parts: &[&Tensor], along: i64) -> Result<
                 start += width;
             }
         };
+        if y.len() == line {
+            join(0, y);
+            return Ok(());
+        }
         Ok(threads.for_chunks(y, line, line / 8 + 2 * widths.len(), join)?)
     })
 }

@@ -130,7 +130,7 @@ mod tests {
             let offsets = offsets(&blocks);
             for (a, b) in (0..blocks.len()).flat_map(|b| (0..b).map(move |a| (a, b))) {
                 let apart = offsets[a] + blocks[a].0 <= offsets[b] || offsets[b] + blocks[b].0 <= offsets[a];
-                prop_assert!(offsets[b] % CACHE_LINE == 0 && (apart || blocks[a].1.end() < blocks[b].1.start()));
+                prop_assert!(offsets[b].is_multiple_of(CACHE_LINE) && (apart || blocks[a].1.end() < blocks[b].1.start()));
             }
         }
     }

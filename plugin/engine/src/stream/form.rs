@@ -146,6 +146,13 @@ pub(super) fn decode(cx: &mut Context, info: &TensorInfo, tensor: &Tensor) -> Re
     }
 }
 
+/// The first value of a state that has not been fed. An open axis has length one.
+pub(crate) fn real_zeros(arena: &Arena, input: &TensorInfo) -> Result<Tensor> {
+    let unknown = || error!(MissingInput, "input {:?} has no known shape: feed its first value", input.name);
+    let shape: Shape = input.shape.as_ref().ok_or_else(unknown)?.iter().map(|len| len.unwrap_or(1)).collect();
+    encode(arena, input, &shape, std::iter::repeat(0.0))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -189,11 +196,4 @@ mod tests {
         assert!(message(&[1, 100, 3], 3, Some(7)).contains("along axis 7"));
         assert!(message(&[], 3, None).contains("say which of its axes is time"));
     }
-}
-
-/// The first value of a state that has not been fed. An open axis has length one.
-pub(crate) fn real_zeros(arena: &Arena, input: &TensorInfo) -> Result<Tensor> {
-    let unknown = || error!(MissingInput, "input {:?} has no known shape: feed its first value", input.name);
-    let shape: Shape = input.shape.as_ref().ok_or_else(unknown)?.iter().map(|len| len.unwrap_or(1)).collect();
-    encode(arena, input, &shape, std::iter::repeat(0.0))
 }

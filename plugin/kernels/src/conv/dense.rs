@@ -4,6 +4,7 @@
 //! stages the block's window. Each pixel's inputs are then a few segments at fixed offsets from one address, so there
 //! is neither an image-sized patch matrix nor a table of pointers for each tap.
 
+use super::dot::{FloatDot, WideningDot};
 use super::live::live_channels;
 use super::output_stage::{OutputStage, Row};
 use super::panels::{Panels, Run, Step, Supply};
@@ -323,7 +324,10 @@ impl<S: Source, K: OutputStage> Dense<'_, S, K> {
             // SAFETY: the caller's promise.
             unsafe {
                 match (S::operand_size::<I>(), few, live) {
-                    (4, _, _) if self.panels.has_few_outputs() => tiles.by_dot_products(isa, out),
+                    (4, _, _) if self.panels.has_few_outputs() => tiles.by_dot_products(isa, FloatDot, out),
+                    (2, _, _) if self.panels.has_few_outputs() => {
+                        tiles.by_dot_products(isa, WideningDot { zero_point: self.panels.zero_point }, out)
+                    }
                     (4, false, Some(live)) => tiles.by_pair(isa, count, SparseProduct { live }, out),
                     (4, true, Some(live)) => tiles.by_row(isa, count, SparseProduct { live }, out),
                     (4, false, _) if streams => {

@@ -1,9 +1,53 @@
-//! Float layers with so few output channels that the vectors run along the inputs instead.
+//! Layers with so few output channels that the vectors run along the inputs instead.
 
 use super::output_stage::{OutputStage, Place};
 use super::tile::Tiles;
 use crate::element::Lanes;
-use crate::isa::{Isa, LANES, enter};
+use crate::isa::{Isa, LANES, copy_short, enter, inlined};
+
+/// One way to multiply a run of a channel's weights by as many operands.
+pub(super) trait DotProduct: Copy {
+    /// The 32-bit words of weights that one vector of operands takes.
+    const WORDS: usize;
+    const INTEGER: bool;
+
+    /// From up to `WORDS` words. Lanes beyond them are finite.
+    fn weights<I: Isa>(self, isa: I, words: &[f32]) -> I::Vector;
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct FloatDot;
+
+impl DotProduct for FloatDot {
+    const WORDS: usize = LANES;
+    const INTEGER: bool = false;
+
+    #[inline(always)]
+    fn weights<I: Isa>(self, isa: I, words: &[f32]) -> I::Vector {
+        match words.first_chunk::<LANES>() {
+            Some(&whole) => bytemuck::cast(whole),
+            None => isa.load_part(words),
+        }
+    }
+}
+
+/// Bytes, for operands of 16 bits.
+#[derive(Clone, Copy)]
+pub(super) struct WideningDot {
+    pub zero_point: i16,
+}
+
+impl DotProduct for WideningDot {
+    const WORDS: usize = LANES / 2;
+    const INTEGER: bool = true;
+
+    #[inline(always)]
+    fn weights<I: Isa>(self, isa: I, words: &[f32]) -> I::Vector {
+        let mut whole = [0.0; LANES / 2];
+        whole[..words.len()].copy_from_slice(words);
+        isa.widen_to_pairs(bytemuck::cast(whole), 0, self.zero_point)
+    }
+}
 
 impl Tiles<'_> {
     /// Multiplies every pixel by a panel that holds a row of weights for each of fewer than eight channels.
@@ -11,7 +55,7 @@ impl Tiles<'_> {
     /// # Safety
     /// As for [`Tiles::by_pair`].
     #[inline(always)]
-    pub unsafe fn by_dot_products<I: Isa>(&self, isa: I, out: &impl OutputStage) {
+    pub unsafe fn by_dot_products<I: Isa, P: DotProduct>(&self, isa: I, product: P, out: &impl OutputStage) {
         enter!(isa, {
             let (weights, bias) = (self.panels.as_flattened(), f32::load(isa, &self.bias[self.first_output..]));
             for rows in self.rows.as_chunks::<LANES>().0 {
@@ -21,11 +65,15 @@ impl Tiles<'_> {
                     by_channel[..self.outputs].iter_mut().zip(weights.chunks_exact(self.panels.len()))
                 {
                     // SAFETY: the caller's promise.
-                    *sums = unsafe { self.dot_products(isa, &windows, weights) };
+                    *sums = unsafe { self.dot_products(isa, product, &windows, weights) };
                 }
                 let mut by_pixel = [[bias]; LANES];
                 for ([sum], products) in by_pixel.iter_mut().zip(isa.transpose(by_channel)) {
-                    *sum = isa.add(*sum, products);
+                    *sum = if P::INTEGER {
+                        isa.int_to_float(isa.int_add(*sum, products))
+                    } else {
+                        isa.add(*sum, products)
+                    };
                 }
                 // SAFETY: the caller's promise.
                 unsafe { out.finish(isa, by_pixel, Place { rows, channels: [self.first_output], width: self.outputs }) }
@@ -38,27 +86,46 @@ impl Tiles<'_> {
     /// # Safety
     /// Every segment of every window is readable.
     #[inline(always)]
-    unsafe fn dot_products<I: Isa>(&self, isa: I, windows: &[*const u8; LANES], weights: &[f32]) -> I::Vector {
+    unsafe fn dot_products<I: Isa, P: DotProduct>(
+        &self,
+        isa: I,
+        product: P,
+        windows: &[*const u8; LANES],
+        weights: &[f32],
+    ) -> I::Vector {
+        let mul_add = inlined!(|a, b, sum| if P::INTEGER { isa.dot(a, b, sum) } else { isa.mul_add(a, b, sum) });
+        let add = inlined!(|a, b| if P::INTEGER { isa.int_add(a, b) } else { isa.add(a, b) });
         let mut sums = [isa.splat(0.0); LANES];
         for (&segment, weights) in self.segments.iter().zip(weights.chunks_exact(self.steps_per_segment)) {
-            let (vectors, rest) = weights.as_chunks::<LANES>();
+            let vectors = weights.chunks_exact(P::WORDS);
+            let (whole, rest) = (vectors.len(), vectors.remainder());
             let at =
                 |row: usize, index: usize| windows[row].wrapping_add(segment).cast::<f32>().wrapping_add(index * LANES);
-            for (index, &weights) in vectors.iter().enumerate() {
+            for (index, words) in vectors.enumerate() {
+                let weights = product.weights(isa, words);
                 for row in 0..LANES {
                     // SAFETY: within the segment.
-                    sums[row] = isa.mul_add(unsafe { isa.read(at(row, index)) }, bytemuck::cast(weights), sums[row]);
+                    sums[row] = mul_add(unsafe { isa.read(at(row, index)) }, weights, sums[row]);
                 }
             }
             if !rest.is_empty() {
+                let (weights, len) = (product.weights(isa, rest), rest.len() * LANES / P::WORDS);
                 for row in 0..LANES {
-                    // SAFETY: the rest of the segment.
-                    let inputs = unsafe { std::slice::from_raw_parts(at(row, vectors.len()), rest.len()) };
-                    sums[row] = isa.mul_add(isa.load_part(inputs), isa.load_part(rest), sums[row]);
+                    let mut operands = [0f32; LANES];
+                    // SAFETY: the rest of the segment, whose 16-bit operands need not lie on a word's boundary.
+                    let bytes = unsafe { std::slice::from_raw_parts(at(row, whole).cast::<u8>(), 4 * len) };
+                    let operands = match P::INTEGER {
+                        true => {
+                            copy_short(bytes, bytemuck::cast_slice_mut(&mut operands[..len]));
+                            bytemuck::cast(operands)
+                        }
+                        false => isa.load_part(bytemuck::cast_slice(bytes)),
+                    };
+                    sums[row] = mul_add(operands, weights, sums[row]);
                 }
             }
         }
         let [a, b, c, d, e, f, g, h] = isa.transpose(sums);
-        isa.add(isa.add(isa.add(a, b), isa.add(c, d)), isa.add(isa.add(e, f), isa.add(g, h)))
+        add(add(add(a, b), add(c, d)), add(add(e, f), add(g, h)))
     }
 }

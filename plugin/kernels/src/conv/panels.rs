@@ -28,6 +28,15 @@ pub(super) fn first_channel(index: usize, channels: usize) -> usize {
     (index * LANES).min(channels.saturating_sub(LANES))
 }
 
+/// Up to this many channels, dot products along the inputs beat a panel that is partly empty.
+fn max_few_outputs<I: Isa>(_: I, encoding: Encoding) -> usize {
+    match encoding.size() {
+        1 if I::DOTS_BYTES => 0,
+        1 => LANES / 4,
+        _ => LANES / 2,
+    }
+}
+
 /// A panel is the weights of eight output channels, as one run of steps.
 ///
 /// The inputs that a panel multiplies lie in segments of adjacent elements: a row of the filter, or a single tap if
@@ -40,6 +49,7 @@ pub(super) struct Panels {
     encoding: Encoding,
     /// Whether each output channel's weights already lie as one row of whole steps.
     in_rows: bool,
+    max_few_outputs: usize,
     /// The instruction set that the panels are packed for.
     pub cpu: Cpu,
     pub view: View,
@@ -78,6 +88,7 @@ impl Panels {
             unpacked: Mutex::new(Some((weights.clone(), false))),
             encoding,
             in_rows: filter.order == Order::Ohwi && !filter.transposed && segment_len.is_multiple_of(per_step),
+            max_few_outputs: with_isa!(cpu, isa => max_few_outputs(isa, encoding)),
             cpu,
             view,
             groups: filter.groups,
@@ -121,13 +132,10 @@ impl Panels {
         Some(&all[panels.start * self.steps / 2..panels.end * self.steps / 2])
     }
 
-    /// Whether a panel of floats would be mostly empty. It then holds each channel's weights in a row of their own.
+    /// Whether a panel would be mostly empty. It then holds each channel's weights in a row of their own.
     #[inline(always)]
     pub fn has_few_outputs(&self) -> bool {
-        self.encoding.size() > 1
-            && self.outputs <= LANES / 2
-            && self.steps_per_segment >= LANES
-            && self.steps >= 2 * LANES
+        (1..=self.max_few_outputs).contains(&self.outputs) && self.steps_per_segment >= LANES && self.steps >= 2 * LANES
     }
 
     /// Whether the weights are packed floats, each of which gives zero when multiplied by zero.

@@ -1,7 +1,7 @@
 //! The ways to multiply a step of weights by operands, and the loop that does so.
 
 use super::panels::Step;
-use crate::isa::Isa;
+use crate::isa::{Isa, inlined};
 use std::ops::Range;
 
 /// One way to multiply a step of weights by operands.
@@ -146,18 +146,31 @@ pub(super) unsafe fn accumulate<I: Isa, P: Product, const R: usize, const V: usi
     unsafe {
         while at != bytes.end {
             product.look_ahead(isa);
+            let operand = inlined!(
+                |row: usize, word: usize| isa.splat(windows[row].add(at + 4 * word).cast::<f32>().read_unaligned())
+            );
+            let mul_add = inlined!(|a, b, sum| if P::INTEGER { isa.dot(a, b, sum) } else { isa.mul_add(a, b, sum) });
+            if R == 1 && P::WORDS == 2 {
+                // Each step is used up at once: a row of eight sums leaves no registers for eight vectors of weights.
+                let operands = [operand(0, 0), operand(0, 1)];
+                for vector in 0..V {
+                    let step = isa.read(step.add(vector * panel_len));
+                    for word in 0..2 {
+                        sums[0][vector] = mul_add(operands[word], product.weights(isa, step, word), sums[0][vector]);
+                    }
+                    sums[0][vector] = isa.pin(sums[0][vector]);
+                }
+                (at, step) = (at + 4 * P::WORDS, step.add(1));
+                continue;
+            }
             for word in 0..P::WORDS {
                 for vector in 0..V {
                     weights[vector] = product.weights(isa, isa.read(step.add(vector * panel_len)), word);
                 }
                 for row in 0..R {
-                    let operand = isa.splat(windows[row].add(at + 4 * word).cast::<f32>().read_unaligned());
+                    let operand = operand(row, word);
                     for vector in 0..V {
-                        let sum = &mut sums[row][vector];
-                        *sum = match P::INTEGER {
-                            true => isa.dot(operand, weights[vector], *sum),
-                            false => isa.mul_add(operand, weights[vector], *sum),
-                        };
+                        sums[row][vector] = mul_add(operand, weights[vector], sums[row][vector]);
                     }
                 }
             }

@@ -63,7 +63,7 @@ fn winograd_cases() -> impl Strategy<Value = Case> {
 /// One output pixel under a window that is the whole input, with enough weights for 16-bit panels and long sums.
 fn matrix_vector_cases() -> impl Strategy<Value = Case> {
     let size = prop_oneof![Just([1, 1]), pair(1..4usize)];
-    (size, 1..300usize, 1..140usize).prop_map(|(size, inputs, outputs)| Case {
+    (size, 1..300usize, prop_oneof![4 => 1..140usize, 1 => 1..3usize]).prop_map(|(size, inputs, outputs)| Case {
         filter: Filter { size, ..Filter::fully_connected(Order::Ohwi, outputs, inputs) },
         geometry: Geometry { input: size, ..Geometry::rows(1) },
     })
