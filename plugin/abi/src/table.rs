@@ -51,7 +51,8 @@ macro_rules! host_functions {
                 fn tract_session_statistics(session: U32, reply: Reply) -> Status = own::describe::statistics;
                 /// A labels record of those that the TFLite metadata packs for this output, which may be none.
                 fn tract_output_labels(session: U32, name: Text, reply: Reply) -> Status = own::labels::of_output;
-                /// A labels record of a [label file](guests.md#labels), of up to 32 MiB and 2^20 lines.
+                /// A labels record of a [label file](guests.md#labels), of up to 32 MiB and 2^20 classes. Reading it
+                /// draws on the memory limit.
                 fn tract_parse_labels(file: Bytes, reply: Reply) -> Status = own::labels::parse;
             }
 

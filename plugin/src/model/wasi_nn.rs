@@ -1,6 +1,6 @@
 //! `wasi_ephemeral_nn` for TensorFlow Lite. A graph is a model's file, and an execution context is a session.
 
-use wasmedge_tract_engine::{DType, Format, TensorInfo};
+use wasmedge_tract_engine::{DType, Format, ModelFile, TensorInfo};
 
 use super::shape::{Shape, written};
 use super::{GuestSession, Upload, engine};
@@ -33,7 +33,7 @@ const ANY_TARGET: u8 = 3;
 
 /// A parsed model can be far larger than its file, and only a session is charged for that. So a graph keeps the file,
 /// by which each context finds the model in the engine's cache.
-pub struct Graph(Upload);
+pub struct Graph(ModelFile);
 
 pub fn load(Call { memory, vm }: &mut Call, files: Array<2>, encoding: u32, target: u32, out: Pointer) -> Result<()> {
     memory.check_u32(out)?;
@@ -55,17 +55,17 @@ pub fn load(Call { memory, vm }: &mut Call, files: Array<2>, encoding: u32, targ
         return Err(error!(InvalidArgument, "a TensorFlow Lite model is one file, not {}", files.count));
     };
     vm.graphs.check_room()?;
-    let (file, mut upload) = (memory.bytes(Span { start, len })?, Upload::new(&vm.budget)?);
-    engine().load(file, Format::TensorFlowLite, &vm.budget)?;
-    upload.append("", file)?;
-    memory.write_u32(out, vm.graphs.insert(Graph(upload))?)
+    let mut upload = Upload::new(&vm.budget)?;
+    upload.append("", memory.bytes(Span { start, len })?)?;
+    let mut file = upload.model.ok_or_else(|| error!(Internal, "the upload has no model"))?;
+    engine().load_file(&mut file, Format::TensorFlowLite, &vm.budget)?;
+    memory.write_u32(out, vm.graphs.insert(Graph(file))?)
 }
 
 pub fn init_execution_context(Call { memory, vm }: &mut Call, graph: u32, out: Pointer) -> Result<()> {
     memory.check_u32(out)?;
-    let Graph(upload) = vm.graphs.get_mut(graph)?;
-    let file = upload.files().get("").map_or(&[][..], Vec::as_slice);
-    let model = engine().load(file, Format::TensorFlowLite, &vm.budget)?;
+    let Graph(file) = vm.graphs.get_mut(graph)?;
+    let model = engine().load_file(file, Format::TensorFlowLite, &vm.budget)?;
     memory.write_u32(out, GuestSession::open(vm, |_| Ok(model))?)
 }
 
