@@ -21,10 +21,12 @@ fn eight_vms_on_eight_threads_get_the_answers_of_one_and_share_nothing() {
 fn memory_stays_flat() {
     for embedder in Embedder::all() {
         for (work, count) in [("runs", 100_000), ("sessions", 10_000), ("failures", 10_000), ("VMs", 1000)] {
-            let [short, long] = [count / 10, count].map(|count| match work {
+            let [first, second, long] = [count / 10, count / 10, count].map(|count| match work {
                 "VMs" => tenants(&embedder, [1, count], "mixed", 1),
                 _ => tenants(&embedder, [1, 1], work, count),
             });
+            // The peak includes mapped libraries, and now and then a process starts with megabytes fewer resident.
+            let short = first.max(second);
             println!("{embedder}: {count} {work}: {short} KiB after a tenth, {long} KiB after all");
             assert!(long <= short + SLACK, "memory grew over {count} {work}");
         }
