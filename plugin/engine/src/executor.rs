@@ -117,7 +117,7 @@ impl Context {
         }
         let kept = self.schedules.0.get_mut(&graph.id).and_then(Option::take);
         // Unrolling a loop takes longer than running it, and pays only if there is a second run.
-        let traces = kept.is_some() || graph.nodes.iter().all(|node| node.op.bodies().is_empty());
+        let traces = kept.is_some() || !graph.nodes.iter().any(|node| node.op.is_control_flow());
         let mut schedule = kept.unwrap_or_else(|| Schedule::new(graph));
         graph.inputs.iter().zip(inputs).for_each(|(wire, value)| schedule.values[wire.0] = value);
         self.follow(graph, &mut schedule, traces)?;
@@ -163,7 +163,7 @@ impl Context {
         }
         node.last_uses.iter().for_each(|wire| values[wire.0] = Value::Absent);
         // A loop's time is that of its nodes, which have rows of their own.
-        if let (Some(profile), Some(started), []) = (&mut self.profile, started, node.op.bodies()) {
+        if let (Some(profile), Some(started), false) = (&mut self.profile, started, node.op.is_control_flow()) {
             profile.record(&node.origin, started.elapsed());
         }
         self.count_work(bytes)

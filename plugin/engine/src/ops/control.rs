@@ -81,6 +81,10 @@ impl Op for Case {
         cx.run(branch, (1..inputs.len()).map(|at| inputs.take(at)))
     }
 
+    fn is_control_flow(&self) -> bool {
+        true
+    }
+
     fn bodies(&self) -> &[Graph] {
         &self.branches
     }
@@ -116,6 +120,10 @@ impl Op for While {
             let results = cx.run(body, arguments)?;
             values.iter_mut().zip(results).for_each(|(value, result)| *value = result);
         }
+    }
+
+    fn is_control_flow(&self) -> bool {
+        true
     }
 
     fn bodies(&self) -> &[Graph] {

@@ -54,7 +54,12 @@ pub(crate) trait Op: Any + Send + Sync {
         self.has_effects()
     }
 
-    /// The graphs nested in a control-flow operator.
+    /// Whether it runs its bodies as graphs of their own, where a fused operator computes them in one pass.
+    fn is_control_flow(&self) -> bool {
+        false
+    }
+
+    /// The graphs nested in a control-flow or fused operator.
     fn bodies(&self) -> &[Graph] {
         &[]
     }
