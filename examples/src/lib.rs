@@ -1,5 +1,6 @@
 //! The little that the examples share: files and options.
 
+pub mod photos;
 pub mod signal;
 pub mod table;
 mod wav;
@@ -9,6 +10,7 @@ use std::path::Path;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail};
+use wasmedge_tract_guest::Escaped;
 use wasmedge_tract_guest::imaging::{Canvas, Image};
 
 /// Reads a file, with its name in any error.
@@ -25,6 +27,15 @@ pub fn save(canvas: &Canvas, path: &Path) -> Result<()> {
         _ => bail!("{} must end in .jpg or .png", path.display()),
     };
     fs::write(path, file).with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// JSON escapes only ASCII's first 32 characters. What else would drive a terminal can only be in a string.
+pub fn printable(json: String) -> String {
+    if json.is_ascii() && !json.contains('\x7f') {
+        return json;
+    }
+    let is_plain = |c: char| c <= '~' || Escaped(&c.to_string()).to_string().starts_with(c);
+    json.chars().map(|c| if is_plain(c) { c.to_string() } else { format!("\\u{:04x}", u32::from(c)) }).collect()
 }
 
 /// The values that a model expects for black and for white, written as `-1,1`.

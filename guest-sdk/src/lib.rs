@@ -17,6 +17,7 @@
 //!
 //! | To | See |
 //! |---|---|
+//! | Find objects and landmarks, or classify, segment or embed a photo | [`vision`] |
 //! | Load, feed and run a model | [`Session`], [`SessionOptions`] |
 //! | Look at a model without running it | [`ModelInfo`] |
 //! | Decode, resize and draw on photos | [`imaging`] |
@@ -38,6 +39,7 @@ pub mod streaming;
 mod sys;
 mod tensor;
 mod text;
+pub mod vision;
 
 pub use element::{DataType, TensorType};
 pub use error::{Error, ErrorKind, Result, last_error};

@@ -17,6 +17,11 @@ impl<'a> Record<'a> {
         self.array().map(f32::from_le_bytes)
     }
 
+    pub fn floats<const N: usize>(&mut self) -> Result<[f32; N]> {
+        let (values, _) = self.take(4 * N)?.as_chunks();
+        Ok(std::array::from_fn(|index| f32::from_le_bytes(values[index])))
+    }
+
     pub fn text(&mut self) -> Result<String> {
         Ok(String::from_utf8_lossy(self.items(1)?).into_owned())
     }

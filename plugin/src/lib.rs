@@ -15,6 +15,7 @@ mod image;
 mod log;
 mod memory;
 mod model;
+mod options;
 mod record;
 mod settings;
 mod vm;

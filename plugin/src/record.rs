@@ -18,6 +18,12 @@ impl Record {
         self.u32(value.to_bits())
     }
 
+    /// With no length before them.
+    pub fn floats(&mut self, values: &[f32]) -> &mut Self {
+        self.0.extend(values.iter().flat_map(|value| value.to_le_bytes()));
+        self
+    }
+
     // A length that overflows makes the record too long for any guest, which `Memory::reply` refuses.
     pub fn text(&mut self, text: &str) -> &mut Self {
         self.u32(text.len() as u32).0.extend(text.as_bytes());

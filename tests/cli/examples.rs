@@ -21,6 +21,8 @@ fn numbers(line: &str) -> Vec<f32> {
 #[test]
 fn each_explains_itself_and_fails_clearly_on_a_wrong_file() {
     for host in hosts() {
+        assert!(host.example("landmarks --help").text().starts_with("Usage:"));
+        host.example("landmarks missing.task /models/flag.png").assert_fails("missing.task");
         for name in ["classify", "detect", "faces", "frames", "inspect", "mtcnn", "segment"] {
             assert!(host.example(&format!("{name} --help")).text().starts_with("Usage:"), "{name}");
             host.example(name).assert_fails("model");

@@ -14,4 +14,5 @@ mod raw;
 mod script;
 mod server;
 mod settings;
+mod tools;
 mod user;

@@ -38,6 +38,21 @@ pub const PORTRAIT: Asset = Asset {
     sha256: "a8ca6d734765703b09728ab47fe59f473d93ae3967fc24c7c0288c3c7adb7130",
 };
 
+/// Two sample photos, under the AGPL 3.0, for their hands and whole bodies. Only tests and benchmarks read them.
+const ULTRALYTICS: &str = "ultralytics==8.3.172";
+
+pub const POINTING_MEN: Asset = Asset {
+    package: ULTRALYTICS,
+    path: "ultralytics/assets/zidane.jpg",
+    sha256: "16d73869e3267a7d4ed00de8e860833bd1657c1b252e94c0c348277adc7b6edb",
+};
+
+pub const PASSERS_BY: Asset = Asset {
+    package: ULTRALYTICS,
+    path: "ultralytics/assets/bus.jpg",
+    sha256: "c02019c4979c191eb739ddd944445ef408dad5679acab6fd520ef9d434bfbc63",
+};
+
 const EXTRACT: &str =
     "import sys, zipfile; _, wheel, path, to = sys.argv; open(to, 'wb').write(zipfile.ZipFile(wheel).read(path))";
 

@@ -50,6 +50,11 @@ pub fn command() -> Command {
             arg!([ARGS] "Models and options"),
         ),
         wrapper(
+            "pipelines",
+            "Race the vision tasks against MediaPipe, from a JPEG to a result, and compare their landmarks",
+            arg!([ARGS] "A bundle or a detector, photos, and options"),
+        ),
+        wrapper(
             "diverge",
             "Find the first layer of a .tflite model at which the engine and LiteRT disagree",
             arg!([ARGS] "A model, and its inputs as .npy files"),

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use crate::sysroot::{self, SEPARATOR};
 use crate::wasmedge::WasmEdge;
-use crate::{debian, paths, process};
+use crate::{debian, paths, process, vision};
 
 const TARGET: &str = "wasm32-wasip1";
 
@@ -26,6 +26,9 @@ pub fn cargo(subcommand: &str) -> Result<Command> {
 
 /// The same, with `wasmedge` to run the guests. They see the checkout as `/project`.
 pub fn cargo_under(wasmedge: &WasmEdge, subcommand: &str) -> Result<Command> {
+    if subcommand == "test" {
+        vision::assets()?;
+    }
     let mut runner = wasmedge.command();
     runner.arg("--dir").arg(format!("/project:{}", paths::root().display()));
     let words = [runner.get_program()].into_iter().chain(runner.get_args()).map(|word| word.to_string_lossy());

@@ -21,6 +21,7 @@ pub mod process;
 pub mod python;
 pub mod server;
 pub mod template;
+pub mod vision;
 pub mod wasmedge;
 
 mod cache;

@@ -13,7 +13,7 @@ use clap::ArgMatches;
 use xtask::wasmedge::WasmEdge;
 use xtask::{
     aarch64, bench, build, check, demo, dist, diverge, doctor, fuzz, guest, install, miri, paths, python, server,
-    template,
+    template, vision,
 };
 
 fn main() -> ExitCode {
@@ -70,6 +70,7 @@ fn dispatch(matches: &ArgMatches) -> Result<()> {
         ("aarch64", _) if word("CHECK") == Some("clippy") => aarch64::clippy(),
         ("aarch64", _) => aarch64::test(),
         ("bench", args) => become_process(bench::command()?.args(args)),
+        ("pipelines", args) => become_process(vision::race()?.args(args)),
         ("diverge", args) => become_process(diverge::command()?.args(args)),
         ("fuzz", _) => {
             let mut words = options.get_many::<OsString>("TARGET").into_iter().flatten();

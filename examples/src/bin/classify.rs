@@ -1,39 +1,59 @@
 use std::path::PathBuf;
 
-use anyhow::Result;
-use examples::{Range, in_range, read};
-use wasmedge_tract_guest::imaging::Image;
-use wasmedge_tract_guest::{Labels, Session};
+use examples::photos::{Photos, Report, rounded, take_labels};
+use examples::{Range, in_range};
+use serde_json::{Value, json};
+use wasmedge_tract_guest::imaging::{Canvas, Color};
+use wasmedge_tract_guest::vision::Classifier;
+use wasmedge_tract_guest::{Class, Result, Session};
 
-/// Prints what a classifier sees in a photo, best first.
+/// Prints what a classifier sees in photos, best first.
 #[derive(argh::FromArgs)]
 #[argh(help_triggers("-h", "--help"))]
 struct Args {
     /// a .tflite or .pb file, or a SavedModel's folder
     #[argh(positional)]
     model: PathBuf,
-    /// the photo
+    /// photos or folders, and last perhaps a file of labels (default: the labels packed in the model)
     #[argh(positional)]
-    image: PathBuf,
-    /// a list, table, JSON file or map of labels (default: the labels packed in the model)
-    #[argh(positional)]
-    labels: Option<PathBuf>,
+    photos: Vec<PathBuf>,
     /// how many classes to print (default: 5)
     #[argh(option, default = "5")]
     top: usize,
     /// the model's values for black and white, such as -1,1 (default: from its metadata)
     #[argh(option)]
     range: Option<Range>,
+    /// where to write the photo with its best class, as .jpg or .png, or a folder for many
+    #[argh(option)]
+    output: Option<PathBuf>,
+    /// print a line of JSON for each photo
+    #[argh(switch)]
+    json: bool,
 }
 
-fn main() -> Result<()> {
-    let args: Args = argh::from_env();
-    let mut session = Session::open(&args.model)?;
-    let labels = args.labels.map_or_else(|| session.labels(0), Labels::open)?;
-    in_range(Image::encoded(&read(&args.image)?), args.range).feed(&mut session, 0)?;
-    session.try_run()?;
-    for class in session.top_k(0, args.top, &labels)? {
-        println!("{class}\t{:.3}", class.score);
+fn main() -> anyhow::Result<()> {
+    let mut args: Args = argh::from_env();
+    let mut classifier = Classifier::new(Session::open(&args.model)?, take_labels(&mut args.photos)?)?;
+    Photos::new(&args.photos, args.output.as_deref(), args.json)?
+        .each(|photo| classifier.classify(&in_range(*photo, args.range), args.top).map(Classes))
+}
+
+struct Classes(Vec<Class>);
+
+impl Report for Classes {
+    const KEY: &str = "classes";
+
+    fn lines(&self) -> Vec<String> {
+        self.0.iter().map(|class| format!("{class}\t{:.3}", class.score)).collect()
     }
-    Ok(())
+
+    fn json(&self) -> Value {
+        let class =
+            |class: &Class| json!({ "label": class.label, "class": class.index, "score": rounded(class.score, 4) });
+        self.0.iter().map(class).collect()
+    }
+
+    fn draw(&self, canvas: &mut Canvas) -> Result<()> {
+        self.0.first().map_or(Ok(()), |best| canvas.label(0.0, 0.0, &format!("{best} {:.2}", best.score), Color::GREEN))
+    }
 }

@@ -1,81 +1,104 @@
 use std::path::PathBuf;
 
-use anyhow::Result;
-use examples::{Range, in_range, read, save};
-use wasmedge_tract_guest::imaging::{Canvas, Color, Image, Rect};
-use wasmedge_tract_guest::{DataType, Detection, Labels, Session};
+use examples::photos::{Photos, Report, color, rounded, take_labels};
+use examples::{Range, in_range};
+use serde_json::{Value, json};
+use wasmedge_tract_guest::Result;
+use wasmedge_tract_guest::imaging::{Canvas, Color, Rect};
+use wasmedge_tract_guest::vision::{DetectorOptions, Object, Point};
 
-/// Prints the objects that an SSD-style detector finds in a photo, with their boxes in pixels.
+/// Prints the objects that an SSD, a MediaPipe detector or a YOLO export finds in photos, with their boxes in pixels.
 #[derive(argh::FromArgs)]
 #[argh(help_triggers("-h", "--help"))]
 struct Args {
     /// a .tflite or .pb file, or a SavedModel's folder
     #[argh(positional)]
     model: PathBuf,
-    /// the photo
+    /// photos or folders, and last perhaps a file of labels (default: the labels packed in the model)
     #[argh(positional)]
-    image: PathBuf,
-    /// a list, table, JSON file or map of labels (default: the labels packed in the model)
-    #[argh(positional)]
-    labels: Option<PathBuf>,
+    photos: Vec<PathBuf>,
     /// the lowest score to report (default: 0.5)
     #[argh(option, default = "0.5")]
     threshold: f32,
-    /// the model's values for black and white, such as -1,1 (default: from its metadata)
+    /// the model's values for black and white, such as -1,1 (default: from its metadata or its kind)
     #[argh(option)]
     range: Option<Range>,
-    /// where to write the photo with its boxes, as .jpg or .png
+    /// the number of keypoints, for a YOLO export that has lost its metadata
+    #[argh(option)]
+    keypoints: Option<usize>,
+    /// where to write the photo with its boxes, as .jpg or .png, or a folder for many
     #[argh(option)]
     output: Option<PathBuf>,
+    /// print a line of JSON for each photo
+    #[argh(switch)]
+    json: bool,
 }
 
-fn main() -> Result<()> {
-    let args: Args = argh::from_env();
-    let mut session = Session::open(&args.model)?;
-    let labels = args.labels.map_or_else(|| packed_labels(&session), Labels::open)?;
-    let file = read(&args.image)?;
-    let photo = in_range(Image::encoded(&file), args.range);
-    let mapping = photo.feed(&mut session, 0)?;
-    zero_other_inputs(&mut session)?;
-    session.try_run()?;
-
-    let detections = session.detections(args.threshold, &labels)?;
-    for Detection { class, rect, .. } in &detections {
-        let Rect { x, y, width, height } = mapping.rect(*rect);
-        println!("{class}\t{:.3}\t{width:.0}x{height:.0} at {x:.0},{y:.0}", class.score);
+fn main() -> anyhow::Result<()> {
+    let mut args: Args = argh::from_env();
+    let mut options = DetectorOptions::new().threshold(args.threshold);
+    if let Some(labels) = take_labels(&mut args.photos)? {
+        options = options.labels(labels);
     }
-    if detections.is_empty() {
+    if let Some(count) = args.keypoints {
+        options = options.keypoints(count);
+    }
+    let mut detector = options.open(&args.model)?;
+    let (photos, mut found) = (Photos::new(&args.photos, args.output.as_deref(), args.json)?, 0);
+    photos.each(|photo| {
+        let objects = detector.detect(&in_range(*photo, args.range))?;
+        found += objects.len();
+        Ok(Objects(objects))
+    })?;
+    if found == 0 {
         eprintln!("nothing scores {} or more", args.threshold);
     }
+    Ok(())
+}
 
-    if let Some(path) = args.output {
-        let mut canvas = Canvas::new(&photo)?;
-        for Detection { class, rect, .. } in detections.iter().rev() {
-            let rect = mapping.rect(*rect);
-            canvas.outline(rect, Color::GREEN)?;
+struct Objects(Vec<Object>);
+
+impl Report for Objects {
+    const KEY: &str = "objects";
+
+    fn lines(&self) -> Vec<String> {
+        let line = |Object { class, rect: Rect { x, y, width, height }, .. }: &Object| {
+            format!("{class}\t{:.3}\t{width:.0}x{height:.0} at {x:.0},{y:.0}", class.score)
+        };
+        self.0.iter().map(line).collect()
+    }
+
+    fn json(&self) -> Value {
+        let point = |point: &Point| json!([rounded(point.x, 2), rounded(point.y, 2), rounded(point.visibility, 4)]);
+        let object = |Object { class, rect, keypoints, .. }: &Object| {
+            let rect = [rect.x, rect.y, rect.width, rect.height].map(|value| rounded(value, 2));
+            let mut object =
+                json!({ "label": class.label, "class": class.index, "score": rounded(class.score, 4), "box": rect });
+            if !keypoints.is_empty() {
+                object["keypoints"] = keypoints.iter().map(point).collect();
+            }
+            object
+        };
+        self.0.iter().map(object).collect()
+    }
+
+    fn draw(&self, canvas: &mut Canvas) -> Result<()> {
+        for (index, Object { class, rect, keypoints, mask, .. }) in self.0.iter().enumerate().rev() {
+            if let Some(mask) = mask {
+                canvas.mask(
+                    &mask.probabilities,
+                    mask.width,
+                    mask.height,
+                    mask.area,
+                    color(index + 1).with_alpha(150),
+                )?;
+            }
+            canvas.outline(*rect, Color::GREEN)?;
             canvas.label(rect.x, rect.y, &format!("{class} {:.2}", class.score), Color::GREEN)?;
+            for point in keypoints.iter().filter(|point| point.visibility >= 0.5) {
+                canvas.dot(point.x, point.y, Color::RED)?;
+            }
         }
-        save(&canvas, &path)?;
+        Ok(())
     }
-    Ok(())
-}
-
-/// A detector for video also takes its state from the frame before, and a single photo has none.
-fn zero_other_inputs(session: &mut Session) -> Result<()> {
-    for input in session.inputs().to_vec().iter().skip(1) {
-        let zero = input.quantization.as_ref().and_then(|q| q.zero_points.first().copied()).unwrap_or(0);
-        match (input.data_type, input.element_count()) {
-            (Some(DataType::U8), Some(len)) => session.set_input(&input.name, &vec![zero as u8; len])?,
-            (Some(DataType::I8), Some(len)) => session.set_input(&input.name, &vec![zero as i8; len])?,
-            (Some(DataType::F32), Some(len)) => session.set_input(&input.name, &vec![0f32; len])?,
-            _ => {}
-        }
-    }
-    Ok(())
-}
-
-/// Exporters differ in which output they attach the labels to.
-fn packed_labels(session: &Session) -> wasmedge_tract_guest::Result<Labels> {
-    let mut all = (0..session.outputs().len()).map(|output| session.labels(output));
-    all.find(|labels| !labels.as_ref().is_ok_and(Labels::is_empty)).unwrap_or(Ok(Labels::default()))
 }

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use examples::printable;
 use serde_json::{Value, json};
 use wasmedge_tract_guest::{Escaped, Format, ModelInfo, Quantization, SessionOptions, TensorInfo};
 
@@ -24,7 +25,7 @@ fn main() -> Result<()> {
     let model =
         args.signature.into_iter().fold(SessionOptions::new(), SessionOptions::signature).describe(&args.model)?;
     if args.json {
-        println!("{}", printable(&to_json(&model)));
+        println!("{}", printable(format!("{:#}", to_json(&model))));
     } else {
         print(&model);
     }
@@ -65,13 +66,6 @@ fn describe(tensor: &TensorInfo) -> String {
         Some(([scale], [zero_point], _)) => format!("{tensor}, scale {scale}, zero point {zero_point}"),
         Some((scales, _, axis)) => format!("{tensor}, {} scales along axis {axis}", scales.len()),
     }
-}
-
-/// JSON escapes only ASCII's first 32 characters. What else would drive a terminal can only be in a string.
-fn printable(json: &Value) -> String {
-    let is_plain = |c: char| c <= '~' || Escaped(&c.to_string()).to_string().starts_with(c);
-    let written = |c| if is_plain(c) { c.to_string() } else { format!("\\u{:04x}", u32::from(c)) };
-    format!("{json:#}").chars().map(written).collect()
 }
 
 fn to_json(model: &ModelInfo) -> Value {

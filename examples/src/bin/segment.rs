@@ -1,55 +1,60 @@
 use std::path::PathBuf;
 
-use anyhow::Result;
-use examples::{Range, in_range, read, save};
-use wasmedge_tract_guest::imaging::{Canvas, Color, Image};
-use wasmedge_tract_guest::{Labels, Session};
+use examples::photos::{Photos, Report, color, rounded, take_labels};
+use examples::{Range, in_range};
+use serde_json::{Value, json};
+use wasmedge_tract_guest::imaging::Canvas;
+use wasmedge_tract_guest::vision::{Segmentation, Segmenter};
+use wasmedge_tract_guest::{Class, Result, Session};
 
-/// Prints how much of a photo each class of a segmentation model covers.
+/// Prints how much of each photo each class of a segmentation model covers.
 #[derive(argh::FromArgs)]
 #[argh(help_triggers("-h", "--help"))]
 struct Args {
     /// a .tflite or .pb file, or a SavedModel's folder
     #[argh(positional)]
     model: PathBuf,
-    /// the photo
+    /// photos or folders, and last perhaps a file of labels (default: the labels packed in the model)
     #[argh(positional)]
-    image: PathBuf,
-    /// a list, table, JSON file or map of labels (default: the labels packed in the model)
-    #[argh(positional)]
-    labels: Option<PathBuf>,
+    photos: Vec<PathBuf>,
     /// the model's values for black and white, such as -1,1 (default: from its metadata)
     #[argh(option)]
     range: Option<Range>,
-    /// where to write the photo with every class but the first tinted, as .jpg or .png
+    /// where to write the photo with every class but the first tinted, as .jpg or .png, or a folder for many
     #[argh(option)]
     output: Option<PathBuf>,
+    /// print a line of JSON for each photo
+    #[argh(switch)]
+    json: bool,
 }
 
-fn main() -> Result<()> {
-    let args: Args = argh::from_env();
-    let mut session = Session::open(&args.model)?;
-    let labels = args.labels.map_or_else(|| session.labels(0), Labels::open)?;
-    let file = read(&args.image)?;
-    let photo = in_range(Image::encoded(&file), args.range);
-    let mapping = photo.feed(&mut session, 0)?;
-    session.try_run()?;
+fn main() -> anyhow::Result<()> {
+    let mut args: Args = argh::from_env();
+    let mut segmenter = Segmenter::new(Session::open(&args.model)?, take_labels(&mut args.photos)?)?;
+    Photos::new(&args.photos, args.output.as_deref(), args.json)?
+        .each(|photo| segmenter.segment(&in_range(*photo, args.range)).map(Shares))
+}
 
-    let mask = session.mask(0, &labels)?;
-    for class in &mask.coverage {
-        println!("{class}\t{:.1}%", 100.0 * class.score);
+struct Shares(Segmentation);
+
+impl Report for Shares {
+    const KEY: &str = "classes";
+
+    fn lines(&self) -> Vec<String> {
+        self.0.mask.coverage.iter().map(|class| format!("{class}\t{:.1}%", 100.0 * class.score)).collect()
     }
 
-    if let Some(path) = args.output {
+    fn json(&self) -> Value {
+        let class =
+            |class: &Class| json!({ "label": class.label, "class": class.index, "share": rounded(class.score, 4) });
+        self.0.mask.coverage.iter().map(class).collect()
+    }
+
+    fn draw(&self, canvas: &mut Canvas) -> Result<()> {
+        let Segmentation { mask, mapping, .. } = &self.0;
         let last = mask.coverage.iter().map(|class| class.index).max().unwrap_or(0);
-        let tint = |class: usize| {
-            let [red, green, blue] = [229, 53, 151].map(|step| (class * step % 256) as u8);
-            Color::rgb(red, green, blue).with_alpha(if class == 0 { 0 } else { 150 })
-        };
-        let palette: Vec<Color> = (0..=last).map(tint).collect();
-        let mut canvas = Canvas::new(&photo)?;
-        canvas.classes(&mask.classes, mask.width, mask.height, mapping.area(), &palette)?;
-        save(&canvas, &path)?;
+        let palette: Vec<_> =
+            (0..=last).map(|class| color(class).with_alpha(if class == 0 { 0 } else { 150 })).collect();
+        canvas.classes(&mask.classes, mask.width, mask.height, mapping.area(), &palette)
     }
-    Ok(())
 }

@@ -18,8 +18,8 @@ pub(crate) mod upstream;
 use std::fmt;
 
 pub use canvas::{Canvas, Color};
-pub use geometry::{Mapping, Rect};
-pub use options::{Channels, Filter, Fit, Format, Layout, PixelFormat};
+pub use geometry::{Affine, Mapping, Rect, RotatedRect};
+pub use options::{Border, Channels, Filter, Fit, Format, Layout, PixelFormat};
 
 use crate::element::zeros;
 use crate::error::error;
@@ -47,12 +47,13 @@ pub struct Image<'a> {
     frame: [u32; 3],
     exif: bool,
     region: Option<Rect>,
-    fit: Fit,
-    filter: Filter,
+    warp: Option<(Affine, Border)>,
+    fit: Option<Fit>,
+    filter: Option<Filter>,
     channels: Option<Channels>,
     layout: Option<Layout>,
     normalization: Option<[[f32; 3]; 2]>,
-    padding: Color,
+    padding: Option<Color>,
     background: Option<Color>,
 }
 
@@ -73,12 +74,13 @@ impl<'a> Image<'a> {
             frame,
             exif: true,
             region: None,
-            fit: Fit::default(),
-            filter: Filter::default(),
+            warp: None,
+            fit: None,
+            filter: None,
             channels: None,
             layout: None,
             normalization: None,
-            padding: Color::BLACK,
+            padding: None,
             background: None,
         }
     }
@@ -93,14 +95,30 @@ impl<'a> Image<'a> {
         Self { region: Some(region), ..self }
     }
 
+    /// Takes a crop at any angle, in place of a region and a fit. `crop` is a [`RotatedRect`] in the upright photo, or any
+    /// [`Affine`] transform from the output, where positions run from 0 to 1, to the photo's pixels.
+    ///
+    /// ```no_run
+    /// use wasmedge_tract_guest::imaging::{Border, Image, RotatedRect};
+    ///
+    /// # let (file, mut session) = (std::fs::read("photo.jpg")?, wasmedge_tract_guest::Session::open("model.tflite")?);
+    /// let face = RotatedRect { x: 300.0, y: 200.0, width: 180.0, height: 180.0, angle: 30f32.to_radians() };
+    /// let mapping = Image::encoded(&file).warp(face, Border::Repeat).feed(&mut session, 0)?;
+    /// let (x, y) = mapping.point(0.5, 0.9); // From the upright crop back to the photo.
+    /// # Ok::<(), wasmedge_tract_guest::Error>(())
+    /// ```
+    pub fn warp(self, crop: impl Into<Affine>, border: Border) -> Self {
+        Self { warp: Some((crop.into(), border)), ..self }
+    }
+
     /// What to do when the photo and the output differ in shape. The default is to stretch.
     pub fn fit(self, fit: Fit) -> Self {
-        Self { fit, ..self }
+        Self { fit: Some(fit), ..self }
     }
 
     /// How to resample. The default is [`Filter::Smooth`].
     pub fn filter(self, filter: Filter) -> Self {
-        Self { filter, ..self }
+        Self { filter: Some(filter), ..self }
     }
 
     /// The output's channels. The default is RGB, or grey for a model that takes one channel.
@@ -128,7 +146,7 @@ impl<'a> Image<'a> {
 
     /// The colour of a letterbox's bars, and of a region's part outside the photo. The default is black.
     pub fn padding(self, color: Color) -> Self {
-        Self { padding: color, ..self }
+        Self { padding: Some(color), ..self }
     }
 
     /// Shows this colour through transparent pixels. The default is to drop alpha, as Pillow and OpenCV do.
@@ -150,7 +168,7 @@ impl<'a> Image<'a> {
     pub fn to_vec<T: TensorType>(&self, width: u32, height: u32) -> Result<(Vec<T>, Mapping)> {
         let mut values = blank(width, height, if self.channels == Some(Channels::Gray) { 1 } else { 3 })?;
         let mapping = self.source().load([width, height], &mut values)?;
-        Ok((values, Mapping::from_words(mapping)))
+        Ok((values, self.mapping(mapping)))
     }
 
     /// Sets a session's input, without the pixels passing through the guest's memory.
@@ -176,22 +194,68 @@ impl<'a> Image<'a> {
     /// The same as [`feed`](Self::feed), at a chosen size, for a model that takes more than one.
     pub fn feed_sized(&self, session: &mut Session, input: impl TensorKey, width: u32, height: u32) -> Result<Mapping> {
         session.is_resized |= [width, height] != [0, 0];
-        self.source().feed([width, height], session.handle()?.0, session.input_name(&input)?).map(Mapping::from_words)
+        Ok(self.mapping(self.source().feed([width, height], session.handle()?.0, session.input_name(&input)?)?))
+    }
+
+    fn mapping(&self, words: [u32; 6]) -> Mapping {
+        Mapping::from_words(words).warped(self.warp.map(|(warp, _)| warp))
     }
 
     fn source(&self) -> Source<'a> {
-        let flags = [!self.exif, self.region.is_some(), self.normalization.is_some(), self.background.is_some()];
+        let (Affine(matrix), border) = self.warp.unwrap_or((Affine([[0.0; 3]; 2]), Border::Padding));
+        let flags = [
+            !self.exif,
+            self.region.is_some(),
+            self.normalization.is_some(),
+            self.background.is_some(),
+            self.warp.is_some(),
+            border == Border::Repeat,
+        ];
         let flags = flags.iter().rev().fold(0, |bits, &flag| bits << 1 | u32::from(flag));
         let Rect { x, y, width, height } = self.region.unwrap_or_default();
         let [[m0, m1, m2], [s0, s1, s2]] = self.normalization.unwrap_or_default();
         let (channels, layout) = (self.channels.map_or(0, |c| c as u32), self.layout.map_or(0, |l| l as u32));
+        let (fit, filter) = (self.fit.unwrap_or_default() as u32, self.filter.unwrap_or_default() as u32);
 
-        let mut options = [0; 20];
+        let mut options = [0; 26];
         options[..3].copy_from_slice(&self.frame);
-        options[3..8].copy_from_slice(&[flags, self.fit as u32, self.filter as u32, channels, layout]);
+        options[3..8].copy_from_slice(&[flags, fit, filter, channels, layout]);
         options[8..18].copy_from_slice(&[x, y, width, height, m0, m1, m2, s0, s1, s2].map(f32::to_bits));
-        options[18..].copy_from_slice(&[self.padding.word(), self.background.map_or(0, Color::word)]);
+        options[18..20].copy_from_slice(&[self.padding, self.background].map(|color| color.map_or(0, Color::word)));
+        options[20..].copy_from_slice(matrix.map(|row| row.map(f32::to_bits)).as_flattened());
         Source { data: self.data, options }
+    }
+}
+
+/// For the tasks, which fill in what the caller has left open.
+impl Image<'_> {
+    pub(crate) fn or_range(self, range: Option<[f32; 2]>) -> Self {
+        range.filter(|_| self.normalization.is_none()).map_or(self, |[low, high]| self.range(low, high))
+    }
+
+    pub(crate) fn or_framing(self, fit: Fit, filter: Filter, padding: Color) -> Self {
+        self.fit(self.fit.unwrap_or(fit)).filter(self.filter.unwrap_or(filter)).padding(self.padding.unwrap_or(padding))
+    }
+
+    /// Whether the caller has said how the photo is to be fitted or resampled.
+    pub(crate) fn is_framed(&self) -> bool {
+        self.warp.is_some() || self.fit.is_some() || self.filter.is_some()
+    }
+
+    /// The region, or else the whole photo.
+    pub(crate) fn extent(&self) -> Result<Rect> {
+        let whole = |info: Info| Rect::from_corners(0.0, 0.0, info.width as f32, info.height as f32);
+        self.region.map_or_else(|| self.info().map(whole), Ok)
+    }
+
+    /// Whether it is a frame that the host can crop from as it is.
+    pub(crate) fn is_rgb(&self) -> bool {
+        self.frame[0] == PixelFormat::Rgb as u32
+    }
+
+    /// The same pixels, with no options.
+    pub(crate) fn plain(&self) -> Self {
+        Self::new(self.data, self.frame)
     }
 }
 

@@ -45,6 +45,17 @@ pub enum Fit {
     Letterbox = 2,
 }
 
+/// What a [warp](super::Image::warp) sees outside the photo.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Border {
+    /// The colour of the [padding](super::Image::padding).
+    #[default]
+    Padding,
+    /// The nearest pixel of the photo's edge.
+    Repeat,
+}
+
 /// How pixels are resampled. A model does best with the filter that it was trained with.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]

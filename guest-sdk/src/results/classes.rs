@@ -20,7 +20,7 @@ pub struct Class {
 }
 
 impl Class {
-    pub(super) fn new(index: usize, score: f32, label: Option<&str>) -> Self {
+    pub(crate) fn new(index: usize, score: f32, label: Option<&str>) -> Self {
         Self { index, label: label.map(str::to_owned), score }
     }
 }

@@ -67,7 +67,7 @@ impl Labels {
     }
 
     /// Whether label 0 is missing, or only keeps a place for the background.
-    pub(super) fn starts_with_placeholder(&self) -> bool {
+    pub(crate) fn starts_with_placeholder(&self) -> bool {
         let words = "background bg dummy na noneoftheabove null unlabeled unlabelled";
         self.get(0).is_none_or(|label| label.starts_with("??") || is_among(label, words))
     }
@@ -82,7 +82,7 @@ impl Labels {
 
     /// The label of the first of an output's classes: 1 if they are numbered from 1, and otherwise 0. Labels that are
     /// one out would give every class a wrong name, and nobody might notice.
-    pub(super) fn first_for(&self, output: &str, classes: usize) -> Result<usize> {
+    pub(crate) fn first_for(&self, output: &str, classes: usize) -> Result<usize> {
         let hint = match classes.checked_signed_diff(self.len()) {
             _ if self.is_empty() => return Ok(0),
             Some(0) => return Ok(0),
@@ -119,7 +119,7 @@ impl fmt::Debug for Labels {
 }
 
 impl Session {
-    /// The labels that a TensorFlow Lite file's metadata packs for an output. Empty if there are none.
+    /// The labels that a TensorFlow Lite file packs for an output, in its metadata or as Ultralytics does. Empty if there are none.
     pub fn labels(&self, output: impl TensorKey) -> Result<Labels> {
         Labels::read(&self.handle()?.labels(self.output_name(&output)?)?)
     }

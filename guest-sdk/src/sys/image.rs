@@ -9,7 +9,7 @@ use crate::{Result, TensorType};
 /// A file or frame, and its options record.
 pub struct Source<'a> {
     pub data: &'a [u8],
-    pub options: [u32; 20],
+    pub options: [u32; 26],
 }
 
 pub type Size = [u32; 2];

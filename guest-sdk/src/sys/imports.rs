@@ -57,6 +57,17 @@ unsafe extern "C" {
 #[rustfmt::skip]
 #[link(wasm_import_module = "wasmedge_tensorflow")]
 unsafe extern "C" {
+    pub fn tract_session_metadata(session: u32, reply: *mut u8, reply_capacity: usize, reply_size: *mut usize) -> u32;
+    pub fn tract_output_objects(session: u32, boxes: *const u8, boxes_len: usize, scores: *const u8, scores_len: usize, prototypes: *const u8, prototypes_len: usize, head: *const u32, head_len: usize, anchors: *const u8, anchors_len: usize, suppression: *const u32, suppression_len: usize, reply: *mut u8, reply_capacity: usize, reply_size: *mut usize) -> u32;
+    pub fn tract_suppress(candidates: *const u32, candidates_len: usize, keypoints: u32, suppression: *const u32, suppression_len: usize, reply: *mut u8, reply_capacity: usize, reply_size: *mut usize) -> u32;
+    pub fn tract_output_points(session: u32, name: *const u8, name_len: usize, heat_map: *const u8, heat_map_len: usize, placement: *const u32, placement_len: usize, points: *mut u8, points_len: usize, bounds: *mut u32) -> u32;
+    pub fn tract_bundle_list(bundle: *const u8, bundle_len: usize, reply: *mut u8, reply_capacity: usize, reply_size: *mut usize) -> u32;
+    pub fn tract_bundle_read(bundle: *const u8, bundle_len: usize, position: u32, file: *mut u8, file_len: usize) -> u32;
+}
+
+#[rustfmt::skip]
+#[link(wasm_import_module = "wasmedge_tensorflow")]
+unsafe extern "C" {
     pub fn tract_stream_create(session: u32, options: *const u32, options_len: usize, stream: *mut u32) -> u32;
     pub fn tract_stream_describe(stream: u32, reply: *mut u8, reply_capacity: usize, reply_size: *mut usize) -> u32;
     pub fn tract_stream_push(stream: u32, samples: *const u8, samples_len: usize) -> u32;

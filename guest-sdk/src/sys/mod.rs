@@ -5,6 +5,7 @@ mod imports;
 pub mod model;
 pub mod stream;
 pub mod upstream;
+pub mod vision;
 
 use self::imports::{tract_last_error, tract_log_last_error};
 use crate::error::{Error, ErrorKind, Result};
@@ -28,7 +29,8 @@ pub fn log(error: &Error) {
 #[cold]
 fn host_error() -> Error {
     // SAFETY: `ask` passes a buffer with its capacity, and a place for the size.
-    let answer = ask(|buffer, capacity, size| unsafe { tract_last_error(buffer, capacity, size) }).unwrap_or_default();
+    let answer = ask(USUAL_REPLY, |buffer, capacity, size| unsafe { tract_last_error(buffer, capacity, size) })
+        .unwrap_or_default();
     let mut record = Record(&answer);
     let kind = ErrorKind::from_status(record.u32().unwrap_or_default());
     Error::new(kind, record.text().unwrap_or_else(|_| "the host gave no reason".to_owned()))
@@ -36,11 +38,15 @@ fn host_error() -> Error {
 
 /// Calls a host function that ends in a buffer, its capacity and a place for the answer's size, until the answer fits.
 pub fn reply(call: impl FnMut(*mut u8, usize, *mut usize) -> u32) -> Result<Vec<u8>> {
-    ask(call).ok_or_else(host_error)
+    reply_of(USUAL_REPLY, call)
 }
 
-fn ask(mut call: impl FnMut(*mut u8, usize, *mut usize) -> u32) -> Option<Vec<u8>> {
-    let mut size = USUAL_REPLY;
+/// The same, with room for `likely_size` bytes at the first call.
+pub fn reply_of(likely_size: usize, call: impl FnMut(*mut u8, usize, *mut usize) -> u32) -> Result<Vec<u8>> {
+    ask(likely_size, call).ok_or_else(host_error)
+}
+
+fn ask(mut size: usize, mut call: impl FnMut(*mut u8, usize, *mut usize) -> u32) -> Option<Vec<u8>> {
     loop {
         let mut buffer = vec![0; size];
         if call(buffer.as_mut_ptr(), buffer.len(), &mut size) != 0 {

@@ -97,6 +97,30 @@ macro_rules! host_functions {
                     -> Status = own::outputs::arg_max;
             }
 
+            vision in [TensorFlow, Lite] {
+                /// A metadata record: what the model's file says about its use.
+                fn tract_session_metadata(session: U32, reply: Reply) -> Status = own::vision::metadata;
+                /// An objects record of a detector's raw outputs, from 0 to 1 across its input. `prototypes` and
+                /// `anchors` may be empty. An anchor is four `f32`: its centre and its size.
+                fn tract_output_objects(
+                    session: U32, boxes: Text, scores: Text, prototypes: Text, head: Words, anchors: Bytes,
+                    suppression: Words, reply: Reply
+                ) -> Status = own::vision::objects;
+                /// An objects record of the candidates that remain. Each is a `u32` class, an `f32` score, a `rect` and
+                /// so many points.
+                fn tract_suppress(candidates: Words, keypoints: U32, suppression: Words, reply: Reply)
+                    -> Status = own::vision::suppress;
+                /// Fills `points` from an output of landmarks, and writes the `rect` around them. `heat_map` may be
+                /// empty.
+                fn tract_output_points(
+                    session: U32, name: Text, heat_map: Text, placement: Words, points: Buffer, bounds: Out
+                ) -> Status = own::vision::points;
+                /// A `list` of the files in a zip archive, each a `text` path and a `u64` size.
+                fn tract_bundle_list(bundle: Bytes, reply: Reply) -> Status = own::bundles::list;
+                /// Fills a buffer of exactly the right size with the file at this position in that list.
+                fn tract_bundle_read(bundle: Bytes, position: U32, file: Buffer) -> Status = own::bundles::read;
+            }
+
             streams in [TensorFlow, Lite] {
                 /// Starts a stream on the session's model.
                 fn tract_stream_create(session: U32, options: Words, stream: Out) -> Status = own::stream::create;

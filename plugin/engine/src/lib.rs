@@ -12,6 +12,7 @@
 
 #![forbid(unsafe_code)]
 
+mod archive;
 mod budget;
 mod cache;
 mod config;
@@ -38,6 +39,7 @@ mod tensor;
 mod testing;
 mod weights;
 
+pub use archive::Archive;
 pub use budget::{Budget, Reservation};
 pub use config::{Config, Limits};
 pub use engine::Engine;
@@ -46,7 +48,7 @@ pub use error::{Error, ErrorKind, Result, catch_panic};
 pub use format::{FileKind, Format};
 pub use import::operators;
 pub use info::{Backend, OperatorInfo, Quantization, Signature, TensorInfo};
-pub use metadata::Metadata;
+pub use metadata::{DetectorMetadata, Metadata};
 pub use model::Model;
 pub use model_file::ModelFile;
 pub use ops::{DecodedImage, ImageDecoder, set_image_decoder};

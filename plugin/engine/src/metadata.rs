@@ -1,12 +1,9 @@
 //! What a TensorFlow Lite model says about its own use: a second flatbuffer inside the file, which names files in a
 //! zip archive at its end.
 
-use std::io::Read;
-
-use rawzip::{CompressionMethod, ZipArchive};
-
+use crate::archive::Archive;
 use crate::entry::Entry;
-use crate::error::{Error, Result, bail, ensure, error};
+use crate::error::{Error, Result, bail, ensure};
 use crate::import::tflite::flat::Table;
 use crate::model::Model;
 
@@ -26,6 +23,10 @@ mod field {
     pub const ROOT_SUBGRAPHS: usize = 3;
     pub const SUBGRAPH_INPUTS: usize = 2;
     pub const SUBGRAPH_OUTPUTS: usize = 3;
+    pub const SUBGRAPH_CUSTOM: usize = 9;
+    pub const CUSTOM_NAME: usize = 0;
+    pub const CUSTOM_DATA: usize = 1;
+    pub const TENSOR_NAME: usize = 0;
     pub const TENSOR_PROCESS_UNITS: usize = 4;
     pub const TENSOR_FILES: usize = 6;
     pub const UNIT_TAG: usize = 0;
@@ -35,11 +36,44 @@ mod field {
     pub const FILE_NAME: usize = 0;
     pub const FILE_TYPE: usize = 2;
     pub const FILE_LOCALE: usize = 3;
+
+    // MediaPipe's schema for detectors.
+    pub const DETECTOR_ANCHORS: usize = 1;
+    pub const DETECTOR_DECODING: usize = 2;
+    pub const ANCHORS_FIXED: usize = 0;
+    pub const FIXED_LIST: usize = 0;
+    pub const DECODING_CLASSES: usize = 0;
+    pub const DECODING_FIRST_KEYPOINT: usize = 3;
+    pub const DECODING_KEYPOINTS: usize = 4;
+    pub const DECODING_VALUES_PER_KEYPOINT: usize = 5;
+    pub const DECODING_SCALES: usize = 6;
+    pub const DECODING_LOG_SIZES: usize = 10;
+    pub const DECODING_SIGMOID: usize = 11;
 }
 
 const NORMALIZATION_TAG: u8 = 1;
 /// Labels for the positions along an axis, and for a tensor's values.
 const LABEL_FILE_TYPES: [u8; 2] = [2, 3];
+
+/// What Ultralytics has called the one file that it packs, over the years.
+const EXPORT_SETTINGS: [&[u8]; 4] = [b"metadata.json", b"temp_meta.txt", b"metadata.txt", b"meta.txt"];
+
+/// How to decode a detector's raw outputs, as MediaPipe's tools write it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct DetectorMetadata {
+    /// The position of the output that holds the boxes, if the metadata names it.
+    pub boxes: Option<usize>,
+    pub classes: u32,
+    pub first_keypoint: u32,
+    pub keypoints: u32,
+    pub values_per_keypoint: u32,
+    /// Of `x`, `y`, the width and the height.
+    pub scales: [f32; 4],
+    pub has_log_sizes: bool,
+    pub has_logits: bool,
+    /// The centre and the size of each.
+    pub anchors: Vec<[f32; 4]>,
+}
 
 pub struct Metadata<'a> {
     file: &'a [u8],
@@ -91,9 +125,43 @@ impl<'a> Metadata<'a> {
             }
             Ok(first)
         };
-        let Some(name) = find().map_err(damaged)? else { return Ok(None) };
-        let place = format!("the model's packed file {:?}", String::from_utf8_lossy(name));
-        unpack(self.file, name).map(Some).map_err(|error| error.within(place))
+        find().map_err(damaged)?.map(|name| self.packed_file(name)).transpose()
+    }
+
+    /// The settings that Ultralytics packs with an export, as JSON or as a Python literal. They name the classes.
+    pub fn export_settings(&self) -> Result<Option<Vec<u8>>> {
+        // Most models have no archive, and their last bytes may look like the end of one by chance.
+        let Ok(archive) = Archive::new(self.file) else { return Ok(None) };
+        let files = archive.files().unwrap_or_default();
+        let name = EXPORT_SETTINGS.into_iter().find(|wanted| files.iter().any(|(name, _)| name == wanted));
+        name.map(|name| self.packed_file(name)).transpose()
+    }
+
+    /// It takes up to four times the file's size in memory.
+    pub fn detector(&self) -> Result<Option<DetectorMetadata>> {
+        let find = || {
+            let Some(subgraph) = self.subgraph else { return Ok(None) };
+            for entry in subgraph.tables(field::SUBGRAPH_CUSTOM)? {
+                if entry.vector::<1>(field::CUSTOM_NAME)?.as_flattened() == b"DETECTOR_METADATA" {
+                    return detector(subgraph, Table::root(entry.vector::<1>(field::CUSTOM_DATA)?.as_flattened())?);
+                }
+            }
+            Ok(None)
+        };
+        find().map_err(damaged)
+    }
+
+    fn packed_file(&self, name: &[u8]) -> Result<Vec<u8>> {
+        let unpack = || {
+            let archive = Archive::new(self.file)?;
+            let files = archive.files()?;
+            let Some(position) = files.iter().position(|&(other, _)| other == name) else {
+                bail!(BadModel, "it is missing");
+            };
+            ensure!(files[position].1 <= MAX_FILE_BYTES, BadModel, "it has over {MAX_FILE_BYTES} bytes");
+            archive.read(position)
+        };
+        unpack().map_err(|error| error.within(format!("the model's packed file {:?}", String::from_utf8_lossy(name))))
     }
 
     /// A list in the description of one input or output. It is empty if the metadata does not go that far.
@@ -133,25 +201,24 @@ fn per_channel(options: Table, field: usize) -> Result<[f32; 3]> {
     }
 }
 
-fn unpack(archive: &[u8], name: &[u8]) -> Result<Vec<u8>> {
-    let unreadable = |cause: rawzip::Error| error!(BadModel, "it cannot be read: {cause}");
-    let archive = ZipArchive::from_slice(archive).map_err(unreadable)?;
-    let mut entries = archive.entries();
-    while let Some(header) = entries.next_entry().map_err(unreadable)? {
-        if header.file_path().as_ref() != name {
-            continue;
-        }
-        let entry = archive.get_entry(header.wayfinder()).map_err(unreadable)?;
-        let contents: Box<dyn Read> = match header.compression_method() {
-            CompressionMethod::STORE => Box::new(entry.data()),
-            CompressionMethod::DEFLATE => Box::new(flate2::bufread::DeflateDecoder::new(entry.data())),
-            other => bail!(Unsupported, "it is compressed with {other}"),
-        };
-        let mut file = Vec::new();
-        let read = entry.verifying_reader(contents).take(MAX_FILE_BYTES + 1).read_to_end(&mut file);
-        read.map_err(|cause| unreadable(cause.into()))?;
-        ensure!(file.len() as u64 <= MAX_FILE_BYTES, BadModel, "it has over {MAX_FILE_BYTES} bytes");
-        return Ok(file);
-    }
-    bail!(BadModel, "it is missing")
+/// `None` where the anchors are not listed one by one, which is the only form that object detectors use.
+fn detector(subgraph: Table, root: Table) -> Result<Option<DetectorMetadata>> {
+    let fixed = root.table(field::DETECTOR_ANCHORS)?.map(|anchors| anchors.table(field::ANCHORS_FIXED)).transpose()?;
+    let Some((fixed, decoding)) = fixed.flatten().zip(root.table(field::DETECTOR_DECODING)?) else { return Ok(None) };
+    let four = |table: Table, first: usize| -> Result<[f32; 4]> {
+        Ok([table.scalar(first)?, table.scalar(first + 1)?, table.scalar(first + 2)?, table.scalar(first + 3)?])
+    };
+    let is_location =
+        |output: Table| output.vector::<1>(field::TENSOR_NAME).is_ok_and(|name| name.as_flattened() == b"location");
+    Ok(Some(DetectorMetadata {
+        boxes: subgraph.tables(field::SUBGRAPH_OUTPUTS)?.position(is_location),
+        classes: decoding.scalar(field::DECODING_CLASSES)?,
+        first_keypoint: decoding.scalar(field::DECODING_FIRST_KEYPOINT)?,
+        keypoints: decoding.scalar(field::DECODING_KEYPOINTS)?,
+        values_per_keypoint: decoding.scalar(field::DECODING_VALUES_PER_KEYPOINT)?,
+        scales: four(decoding, field::DECODING_SCALES)?,
+        has_log_sizes: decoding.scalar::<u8>(field::DECODING_LOG_SIZES)? != 0,
+        has_logits: decoding.scalar::<u8>(field::DECODING_SIGMOID)? != 0,
+        anchors: fixed.tables(field::FIXED_LIST)?.map(|anchor| four(anchor, 0)).collect::<Result<_>>()?,
+    }))
 }

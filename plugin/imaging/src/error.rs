@@ -26,6 +26,8 @@ pub enum Error {
     FrameLength { size: Size, format: PixelFormat, expected: u64, actual: usize },
     #[error("the region {region} covers no part of the {size} image")]
     Region { region: Rect, size: Size },
+    #[error("cannot crop by the transform {0:?}: its numbers must be finite, and at most 2^24")]
+    Warp([[f32; 3]; 2]),
     #[error("cannot normalise with mean {} and deviation {}: both must be finite, and the deviation not 0", triple(.mean), triple(.std))]
     Normalization { mean: [f32; 3], std: [f32; 3] },
     #[error("cannot draw: {0}")]

@@ -96,6 +96,11 @@ pub(crate) struct Span {
 }
 
 impl Span {
+    /// Both axes of an image that is taken as it is.
+    pub fn whole(size: Size) -> [Self; 2] {
+        [size.width, size.height].map(|count| Self { start: 0.0, length: count.into(), offset: 0, count })
+    }
+
     pub fn end(self) -> f64 {
         self.start + self.length
     }

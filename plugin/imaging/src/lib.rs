@@ -16,6 +16,7 @@ mod pixels;
 mod resize;
 mod tensor;
 mod upstream;
+mod warp;
 
 pub use canvas::{Canvas, Color, Grid};
 pub use decode::{Frame, Info, PixelFormat, Source};
@@ -27,3 +28,4 @@ pub use pixels::Decoder;
 pub use resize::Filter;
 pub use tensor::{Channels, Element, Layout, Normalization, Options, load};
 pub use upstream::{Convention, PixelType, load_stretched};
+pub use warp::Warp;

@@ -3,7 +3,7 @@
 use crate::decode::Request;
 use crate::geometry::{Span, place};
 use crate::resize::{Job, Resized, resize};
-use crate::{Error, Filter, Fit, Limits, Mapping, Rect, Result, Size, Source};
+use crate::{Error, Filter, Fit, Limits, Mapping, Rect, Result, Size, Source, Warp};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Channels {
@@ -77,6 +77,8 @@ pub struct Options {
     /// The part of the upright photo to take. It may reach past the edges, where the output is padded.
     pub region: Option<Rect>,
     pub fit: Fit,
+    /// A crop at any angle, in place of the region and the fit.
+    pub warp: Option<Warp>,
     pub filter: Filter,
     /// Whether to turn the photo upright as its EXIF data says.
     pub exif: bool,
@@ -97,6 +99,7 @@ impl Options {
             size,
             region: None,
             fit: Fit::default(),
+            warp: None,
             filter: Filter::default(),
             exif: true,
             padding: [0; 3],
@@ -128,6 +131,10 @@ pub(crate) fn load_levels(
 ) -> Result<(Vec<u8>, Mapping)> {
     options.size.check("the output", limits.max_pixels)?;
     options.normalization.check()?;
+    if let Some(warp) = options.warp {
+        let (image, mapping) = warp.apply(source, options, limits)?;
+        return Ok((convert(Resized::Whole(image), Span::whole(options.size), options, limits)?, mapping));
+    }
     let header = source.header(options.exif, limits)?;
     header.size.check("the image", limits.max_pixels)?;
     let (spans, mapping) = place(header.upright_size(), options.region, options.fit, options.size)?;
@@ -137,14 +144,30 @@ pub(crate) fn load_levels(
 }
 
 fn convert(resized: Resized, spans: [Span; 2], options: &Options, limits: Limits) -> Result<Vec<u8>> {
-    let is_plain = (options.channels, options.layout, options.element, options.normalization)
-        == (Channels::Rgb, Layout::Hwc, Element::U8, Normalization::NONE);
+    let is_interleaved = (options.channels, options.layout) == (Channels::Rgb, Layout::Hwc);
+    let is_plain = is_interleaved && (options.element, options.normalization) == (Element::U8, Normalization::NONE);
     let reserve = || limits.take(options.byte_len(), format_args!("hold the {} output", options.size));
     match resized {
         Resized::Whole(image) if is_plain && image.len() as u64 == options.byte_len() => Ok(image.into_raw()),
+        Resized::Whole(image) if is_interleaved && image.len() as u64 == 3 * options.size.pixels() => {
+            reserve().map(|()| look_up(&image, options))
+        }
         Resized::Whole(image) => reserve().map(|()| convert_levels(&image, spans, options)),
         Resized::Fractional(image) => reserve().map(|()| convert_levels(&image, spans, options)),
     }
+}
+
+/// The usual case, with no padding or reordering: each level of each channel is converted once, for a table.
+fn look_up(levels: &[u8], options: &Options) -> Vec<u8> {
+    fn each<const N: usize>(levels: &[u8], table: &[u8]) -> Vec<u8> {
+        let table = &table.as_chunks::<N>().0.as_chunks::<3>().0[..256];
+        let convert =
+            |&[r, g, b]: &[u8; 3]| [table[usize::from(r)][0], table[usize::from(g)][1], table[usize::from(b)][2]];
+        Vec::from_iter(levels.as_chunks().0.iter().map(convert)).into_flattened().into_flattened()
+    }
+    let (ramp, size) = (std::array::from_fn::<_, 256, _>(|level| [level as u8; 3]), Size::new(256, 1));
+    let table = convert_levels(ramp.as_flattened(), Span::whole(size), &Options { size, ..*options });
+    if options.element == Element::F32 { each::<4>(levels, &table) } else { each::<1>(levels, &table) }
 }
 
 fn convert_levels<L: Copy + Into<f32>>(levels: &[L], spans: [Span; 2], options: &Options) -> Vec<u8> {

@@ -1,7 +1,7 @@
 //! Loading an image straight into a session's input, in the form that the model asks for.
 
 use wasmedge_tract_engine::{DType, Metadata, Session, TensorInfo};
-use wasmedge_tract_imaging::{self as imaging, Channels, Element, Layout, Limits, Normalization, Options, Size};
+use wasmedge_tract_imaging::{self as imaging, Channels, Element, Layout, Limits, Normalization, Options, Size, Warp};
 
 use super::limited;
 use super::load::{MAPPING_BYTES, levels, write_mapping};
@@ -124,11 +124,10 @@ impl Form {
             (asked > 0).then_some(asked).or(declared.map(|side| u32::try_from(side).unwrap_or(u32::MAX)))
         };
         let (width, height) = (side(asked.width, self.width), side(asked.height, self.height));
-        let own = match (width.zip(height), request.options.region) {
+        let region = request.options.region.map(|region| [region.width, region.height]);
+        let own = match (width.zip(height), request.options.warp.map(Warp::sides).or(region)) {
             (Some((width, height)), _) => Size::new(width, height),
-            (None, Some(region)) => {
-                Size::new(region.width.round().max(1.0) as u32, region.height.round().max(1.0) as u32)
-            }
+            (None, Some([width, height])) => Size::new(width.round().max(1.0) as u32, height.round().max(1.0) as u32),
             (None, None) => request.source.info(request.options.exif, limits)?.size,
         };
         Ok(Size::new(width.unwrap_or(own.width), height.unwrap_or(own.height)))

@@ -29,9 +29,13 @@ impl From<imaging::Error> for Error {
             Memory { .. } => return Self::new(Kind::Limit, format!("{error}; see WASMEDGE_TRACT_MAX_MEMORY_BYTES")),
             Empty | NotAnImage { .. } | UnsupportedFormat(_) | CutShort(_) | Undecodable { .. } => Kind::BadImage,
             FrameLength { .. } => Kind::WrongSize,
-            NoPixels { .. } | Channels(_) | Region { .. } | Normalization { .. } | Drawing(_) | Encoding(_) => {
-                Kind::InvalidArgument
-            }
+            NoPixels { .. }
+            | Channels(_)
+            | Region { .. }
+            | Warp(_)
+            | Normalization { .. }
+            | Drawing(_)
+            | Encoding(_) => Kind::InvalidArgument,
             Resizing(_) => Kind::Internal,
         };
         Self::new(kind, error)

@@ -1,19 +1,22 @@
 //! What a guest says about an image: the options record, and the parameters that several functions share.
 
 use wasmedge_tract_imaging::{
-    Channels, Filter, Fit, Frame, Layout, Normalization, Options, PixelFormat, Rect, Size, Source,
+    Channels, Filter, Fit, Frame, Layout, Normalization, Options, PixelFormat, Rect, Size, Source, Warp,
 };
 
 use crate::error::{Kind, Result, error};
 use crate::function::{Arguments, Parameter};
 use crate::memory::{Array, Memory, Span};
+use crate::options::choose;
 
-const WORDS: usize = 20;
+const WORDS: usize = 26;
 
 const IGNORE_EXIF: u32 = 1;
 const HAS_REGION: u32 = 2;
 const HAS_NORMALIZATION: u32 = 4;
 const HAS_BACKGROUND: u32 = 8;
+const HAS_WARP: u32 = 16;
+const REPEAT_EDGES: u32 = 32;
 
 const FRAMES: &[Option<PixelFormat>] = {
     use PixelFormat::*;
@@ -47,9 +50,11 @@ pub struct Request<'a> {
 impl Image {
     pub fn read<'a>(self, memory: &'a Memory) -> Result<Request<'a>> {
         let words = memory.options::<WORDS>(self.options, Kind::Unsupported)?;
-        let [frame, frame_width, frame_height, flags, fit, filter, channels, layout, .., padding, background] = words;
+        let [frame, frame_width, frame_height, flags, fit, filter, channels, layout, ..] = words;
+        let [.., padding, background, _, _, _, _, _, _] = words;
+        let [.., xu, xv, x0, yu, yv, y0] = words.map(f32::from_bits);
         let [_, _, _, _, _, _, _, _, x, y, width, height, m0, m1, m2, s0, s1, s2, ..] = words.map(f32::from_bits);
-        if flags >= 2 * HAS_BACKGROUND {
+        if flags >= 2 * REPEAT_EDGES {
             return Err(error!(InvalidArgument, "the image options have unknown flags: {flags:#x}"));
         }
         let has = |flag| flags & flag != 0;
@@ -66,6 +71,8 @@ impl Image {
             options: Options {
                 region: has(HAS_REGION).then_some(Rect { x, y, width, height }),
                 fit: choose("fit", FITS, fit)?,
+                warp: has(HAS_WARP)
+                    .then_some(Warp { matrix: [[xu, xv, x0], [yu, yv, y0]], repeats_edges: has(REPEAT_EDGES) }),
                 filter: choose("filter", FILTERS, filter)?,
                 exif: !has(IGNORE_EXIF),
                 padding: rgb(padding),
@@ -74,11 +81,6 @@ impl Image {
             },
         })
     }
-}
-
-fn choose<T: Copy>(what: &str, choices: &[T], code: u32) -> Result<T> {
-    let unknown = || error!(InvalidArgument, "{code} is no {what}: they run from 0 to {}", choices.len() - 1);
-    choices.get(code as usize).copied().ok_or_else(unknown)
 }
 
 impl Parameter for Image {

@@ -7,7 +7,7 @@ mod error;
 mod labels;
 
 pub use error::{Error, Result};
-pub use labels::Labels;
+pub use labels::{Labels, setting};
 
 /// Grants so many more bytes until the reading ends, or refuses them.
 pub type Reserve<'a> = &'a mut dyn FnMut(usize) -> Result<()>;

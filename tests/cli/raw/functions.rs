@@ -18,6 +18,8 @@ pub enum Object {
     Colors,
     /// Has two signatures.
     Ledger,
+    /// Has given an output of 4 by 3, which transposed is the boxes of three candidates.
+    Detector,
     Upload,
     /// Has a result ready.
     Stream,
@@ -55,6 +57,7 @@ pub fn all() -> Vec<Function> {
     let mut add = |module, name, args: &[Arg]| all.push(Function { module, name, args: args.to_vec() });
     upstream_models(&mut add);
     own_models(&mut add);
+    vision(&mut add);
     streams(&mut add);
     images(&mut add);
     all
@@ -150,6 +153,22 @@ fn own_models(add: Add) {
     add(TF, "tract_parse_labels", &[Span(b"0 cat\n1 dog".to_vec()), reply(), OUT]);
     add(TF, "tract_output_top_k", &[session(), text("y"), Number(2), reply(), OUT]);
     add(TF, "tract_output_arg_max", &[session(), text("y"), Number(3), Array(vec![0; 2], 1), reply(), OUT]);
+}
+
+#[rustfmt::skip]
+fn vision(add: Add) {
+    let (detector, reply, one) = (|| Handle(Object::Detector), || room(256), 1f32.to_bits());
+    let (suppression, y, none) = (|| Array(words(&[2, 0, 9]), 3), || text("y"), || text(""));
+    let head = Array(words(&[1, 0, 0, 0, 2, 1, 0, 0, 0, one, one, one, one]), 13);
+    // A model with packed files is a zip archive too.
+    let (bundle, first_file) = (|| Span(model("echo.tflite")), room("/m/01\n/m/02".len()));
+
+    add(TF, "tract_session_metadata", &[Handle(Object::Colors), reply(), OUT]);
+    add(TF, "tract_output_objects", &[detector(), y(), y(), none(), head, room(48), suppression(), reply(), OUT]);
+    add(TF, "tract_suppress", &[Array(words(&[one; 20]), 20), Number(1), suppression(), reply(), OUT]);
+    add(TF, "tract_output_points", &[detector(), y(), none(), Array(words(&[one; 9]), 9), room(48), Pointer(16)]);
+    add(TF, "tract_bundle_list", &[bundle(), reply(), OUT]);
+    add(TF, "tract_bundle_read", &[bundle(), Number(0), first_file]);
 }
 
 fn streams(add: Add) {

@@ -62,8 +62,9 @@ impl World {
         let old_lite_tensor = At64(call(LITE, "wasmedge_tensorflowlite_get_output_tensor", &[&old_lite, &y]));
 
         let graph = script.create(TF, "create_session", &self.graph);
-        let [lite, started, colors, ledger] =
-            [self.lite, self.lite, self.colors, self.ledger].map(|model| script.create(LITE, "create_session", &model));
+        let [lite, started, detector, colors, ledger] = [self.lite, self.lite, self.lite, self.colors, self.ledger]
+            .map(|model| script.create(LITE, "create_session", &model));
+        let (batch, rows) = ([I32(script.place(&words(&[4, 3]))), I32(2)], script.span(floats(&[0.5; 12])));
         let upload = script.create(TF, "tract_upload_create", &[]);
         let every_sample = I32(script.place(&words(&[0, 1])));
         let stream = script.create(TF, "tract_stream_create", &[lite, every_sample, I32(2)]);
@@ -75,6 +76,8 @@ impl World {
         call(LITE, "run_session", &[&[lite]]);
         call(LITE, "append_input", &[&[started], &x, &row]);
         call(LITE, "tract_start", &[&[started, I32(0), I32(0)]]);
+        call(LITE, "tract_feed", &[&[detector], &x, &float32, &batch, &rows]);
+        call(LITE, "run_session", &[&[detector]]);
         call(TF, "tract_upload_append", &[&[upload, I32(0), I32(0)], &self.lite]);
         call(TF, "tract_stream_push", &[&[stream], &row]);
 
@@ -84,6 +87,7 @@ impl World {
             (Object::Started, started),
             (Object::Colors, colors),
             (Object::Ledger, ledger),
+            (Object::Detector, detector),
             (Object::Upload, upload),
             (Object::Stream, stream),
             (Object::OldGraph, old_graph[0]),

@@ -23,4 +23,7 @@ mod manual {
 
     #[doc = include_str!("../../../docs/streaming.md")]
     struct Streaming;
+
+    #[doc = include_str!("../../../docs/vision.md")]
+    struct Vision;
 }

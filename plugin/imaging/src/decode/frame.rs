@@ -101,6 +101,11 @@ impl<'a> Frame<'a> {
         Ok(Self { pixels, size, format })
     }
 
+    /// The pixels, if they need no conversion.
+    pub(crate) fn as_rgb(self) -> Option<&'a [u8]> {
+        (self.format == PixelFormat::Rgb).then_some(self.pixels)
+    }
+
     pub(super) fn header(self) -> Header {
         Header::new(None, self.size, self.format.bytes())
     }

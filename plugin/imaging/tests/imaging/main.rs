@@ -5,6 +5,7 @@ mod drawing;
 mod refusals;
 mod resizing;
 mod tensors;
+mod warping;
 
 use std::fs;
 use std::path::{Path, PathBuf};

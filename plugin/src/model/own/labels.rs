@@ -17,7 +17,10 @@ pub fn of_output(Call { memory, vm }: &mut Call, session: u32, name: Span, reply
     let (session, name) = (&*vm.session(session)?, memory.name(name)?);
     let entry = session.entry();
     let file = match entry.output_index(name) {
-        Some(output) => Metadata::of_entry(session.model(), entry)?.labels(output)?,
+        Some(output) => {
+            let metadata = Metadata::of_entry(session.model(), entry)?;
+            metadata.labels(output)?.map_or_else(|| metadata.export_settings(), |file| Ok(Some(file)))?
+        }
         None => entry.tensor(name).map(|_| None)?,
     };
     memory.reply(reply, record(&file.unwrap_or_default(), &vm.budget)?.bytes())

@@ -1,5 +1,6 @@
 //! Our own functions, `tract_*`. Each returns a status, and takes a session of any format.
 
+pub mod bundles;
 pub mod describe;
 pub mod errors;
 pub mod labels;
@@ -9,6 +10,7 @@ pub mod run;
 pub mod stream;
 mod upload;
 mod values;
+pub mod vision;
 
 pub use upload::Upload;
 

@@ -54,6 +54,18 @@ pub fn read(document: &str, builder: &mut Builder) -> Result<()> {
     }
 }
 
+/// The text, or list of texts, that a document has beside its labels under `key`, which is written in small letters
+/// alone. There are none in a file that is no such document.
+pub fn setting(file: &[u8], key: &str, reserve: Reserve) -> Result<Vec<String>> {
+    let Some(document) = str::from_utf8(file).ok().and_then(find) else { return Ok(Vec::new()) };
+    let Node::Map(entries) = parse(document, reserve)? else { return Ok(Vec::new()) };
+    let values = match field(&entries, &[key], |_| true) {
+        Some(Node::List(items)) => items,
+        value => value.map_or(&[][..], std::slice::from_ref),
+    };
+    Ok(values.iter().filter_map(Node::text).map(str::to_owned).collect())
+}
+
 /// Indices to labels, or labels to indices.
 fn read_map(entries: &[[Node; 2]], builder: &mut Builder) -> Result<()> {
     let is_inverse = entries.iter().all(|[_, value]| value.is_number());

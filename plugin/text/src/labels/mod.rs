@@ -7,6 +7,7 @@ mod table;
 
 use std::ops::Range;
 
+pub use self::document::setting;
 use crate::Reserve;
 use crate::decode::decode;
 use crate::error::{Error, Result, invalid, quote};

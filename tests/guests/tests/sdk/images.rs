@@ -97,7 +97,7 @@ fn the_options_record_may_be_short_or_long_but_holds_nothing_unknown() {
     };
     assert_eq!([status(&[]), status(&[0; 30])], [0, 0]);
     assert_eq!(status(&[[0; 10], [0; 10], [1; 10]].concat()), ErrorKind::Unsupported as u32);
-    assert_eq!([status(&[0, 0, 0, 16]), status(&[0, 0, 0, 0, 0, 8])], [ErrorKind::InvalidArgument as u32; 2]);
+    assert_eq!([status(&[0, 0, 0, 64]), status(&[0, 0, 0, 0, 0, 8])], [ErrorKind::InvalidArgument as u32; 2]);
     assert_eq!(info, [27, 19, 5]);
 }
 

@@ -2,7 +2,9 @@
 
 mod binding;
 mod chaining;
+mod detectors;
 mod images;
+mod landmarks;
 mod loading;
 mod results;
 mod signatures;
