@@ -1,5 +1,6 @@
 //! The built plugin and examples, under each release of the real WasmEdge CLI.
 
+mod c_guest;
 mod embedder;
 mod embedding;
 mod events;

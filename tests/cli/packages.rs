@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
+use xtask::assets::PORTRAIT;
 use xtask::{dist, elf, guest, paths, template};
 
 use crate::host::{Outcome, models};
@@ -29,16 +30,17 @@ fn depend_on(user: &User, source: &str) {
 
 fn unpack_archive(user: &User) -> PathBuf {
     let archive = dist::archive(&user.home).unwrap();
-    assert!(fs::metadata(&archive).unwrap().len() < 15_000_000);
+    assert!(fs::metadata(&archive).unwrap().len() < 30_000_000);
     Outcome::of(&mut user.shell(&user.home, "sha256sum --check *.sha256; tar -xzf *.tar.gz")).text();
     let root = archive.with_extension("").with_extension("");
-    for file in ["plugin/libwasmedge_image.so", "wasi-nn/libwasi_nn.so", "wasi-nn/libwasmedge_tract.so.0"] {
+    for file in ["setup", "plugin/libwasmedge_image.so", "wasi-nn/libwasi_nn.so", "wasi-nn/libwasmedge_tract.so.0"] {
         for library in elf::needed(&root.join(file)).unwrap() {
             let runtime = ["ld-linux", "libc.", "libdl.", "libgcc_s.", "libm.", "libpthread."];
             assert!(runtime.iter().any(|name| library.starts_with(name)), "{file} needs {library}");
         }
     }
-    assert!(fs::read_to_string(root.join("THIRD-PARTY-LICENSES")).unwrap().contains("tract-core"));
+    let licences = fs::read_to_string(root.join("THIRD-PARTY-LICENSES")).unwrap();
+    assert!(["tract-core v", "clap v", "argh v", "MediaPipe"].iter().all(|name| licences.contains(name)));
     root
 }
 
@@ -65,17 +67,38 @@ fn snapshot(user: &User) -> String {
 }
 
 #[test]
-fn the_packaged_and_the_git_sdk_run_on_the_unpacked_archive() {
+fn the_archive_works_without_rust_and_with_the_packaged_and_the_git_sdk() {
     let Some(user) = users().pop() else { return };
-    let plugin = unpack_archive(&user).join("plugin");
-    template::create(&user.home.join("my-guest")).unwrap();
-    fs::copy(models().join("flag.png"), user.home.join("my-guest/flag.png")).unwrap();
-    for source in [format!("path = {:?}", unpack_crate(&user)), format!("git = {:?}", snapshot(&user))] {
-        depend_on(&user, &source);
-        let line = format!("export WASMEDGE_PLUGIN_PATH={plugin:?}; cargo test; cargo run -- flag.png");
-        let outcome = in_project(&user, &line);
+    let root = unpack_archive(&user);
+    // The first block of its instructions, with only WasmEdge and the system's own programs at hand.
+    let manual = fs::read_to_string(root.join("INSTALL.md")).unwrap();
+    let commands = manual.split("```sh\n").nth(1).and_then(|block| block.split("```").next()).unwrap();
+    let without_rust =
+        |line: &str| Outcome::of(&mut user.shell(&root, &format!("PATH=$USER_HOME/bin HOME=$USER_HOME; {line}")));
+    fs::create_dir(user.home.join("Pictures")).unwrap();
+    fs::copy(PORTRAIT.fetch().unwrap(), user.home.join("Pictures/me.jpg")).unwrap();
+    let doctor = without_rust("./setup doctor");
+    assert!(doctor.status == Some(1) && String::from_utf8_lossy(&doctor.stdout).contains("Run `./setup install`"));
+    assert!(without_rust(commands).text().contains("/photos/me.jpg\tclass 0\t0.9"));
+    without_rust("./setup doctor").text();
+
+    let test = "cargo test; cargo run -- flag.png";
+    let check = |outcome: Outcome| {
         assert!(outcome.text().contains("1 passed") && outcome.text().contains("\ngreen: 0.6"), "{}", outcome.text());
+    };
+    template::create(&user.home.join("my-guest"), Some(&snapshot(&user))).unwrap();
+    let manifest = fs::read_to_string(user.home.join("my-guest/Cargo.toml")).unwrap();
+    assert!(manifest.contains("git = \"file://") && !manifest.contains("path"), "{manifest}");
+    fs::copy(models().join("flag.png"), user.home.join("my-guest/flag.png")).unwrap();
+    check(in_project(&user, test));
+    for folder in [unpack_crate(&user), root.join("guest-sdk")] {
+        depend_on(&user, &format!("path = {folder:?}"));
+        check(in_project(&user, test));
     }
+    assert!(root.join("template/.cargo/config.toml").is_file() && root.join("examples/c/wasmedge_tract.h").is_file());
+
+    without_rust("./setup uninstall").text();
+    assert_eq!(fs::read_dir(user.plugins()).unwrap().count(), 0);
 }
 
 /// The first block's commands are those of `.ci/run`. The second block and the guest are run here.
@@ -113,6 +136,8 @@ fn the_readme_links_every_page_and_nothing_that_is_missing() {
 #[test]
 fn a_new_project_overwrites_nothing() {
     let user = User::new();
-    assert!(template::create(&user.home.join("bin")).unwrap_err().to_string().contains("exists already"));
-    assert!(template::create(&user.home.join("a guest")).unwrap_err().to_string().contains("cannot name"));
+    assert!(template::create(&user.home.join("bin"), None).unwrap_err().to_string().contains("exists already"));
+    assert!(template::create(&user.home.join("a guest"), None).unwrap_err().to_string().contains("cannot name"));
+    let error = template::create(&user.home.join("guest"), Some("git@example.org:tract.git")).unwrap_err();
+    assert!(error.to_string().contains("ssh://") && !user.home.join("guest").exists());
 }

@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Arg, Command, arg, value_parser};
+use xtask::install;
 
 const ENVIRONMENT: &str = "\
 WASMEDGE_SUITE=trixie or sid picks that Debian suite's WasmEdge in place of the installed one.
@@ -13,8 +13,7 @@ Tools and downloads are cached in $XDG_CACHE_HOME/wasmedge-tract (by default ~/.
 pub fn command() -> Command {
     let own = |name, about| Command::new(name).about(about);
     let file = |arg: Arg| arg.value_parser(value_parser!(PathBuf)).allow_hyphen_values(true);
-    let folder = |arg: Arg| arg.value_parser(OsStringValueParser::new().try_map(not_an_option));
-    let plugins = || folder(arg!([FOLDER] "A folder of plugins [default: the installed WasmEdge's]"));
+    let [install, uninstall, doctor] = install::commands();
     Command::new("xtask").bin_name("cargo xtask").after_help(ENVIRONMENT).subcommands([
         own("demo", "Find the faces in a photo, in a guest under WasmEdge")
             .arg(file(arg!([PHOTO] "A photo of your own"))),
@@ -23,14 +22,13 @@ pub fn command() -> Command {
         own("lint", "Check formatting, and run clippy, rustdoc, ruff and mypy"),
         own("build", "Build the plugin into dist/plugin and the example guests into dist/examples")
             .arg(arg!([PART] "Only this part").value_parser(["plugin", "examples"])),
-        own("install", "Install the plugin where WasmEdge looks; --replace sets upstream's plugins aside")
-            .args([plugins(), arg!(--replace "Set aside the plugins that serve the same modules")]),
-        own("uninstall", "Remove it, and bring those back").arg(plugins()),
-        own("doctor", "Explain why the installed WasmEdge, or a program that embeds one, does not load it")
-            .arg(file(arg!([PROGRAM] "A program that embeds WasmEdge"))),
-        own("dist", "Pack the plugin into an archive with a checksum, in dist/"),
+        install,
+        uninstall,
+        doctor,
+        own("dist", "Pack the plugin, its installer and the example guests into an archive, in dist/"),
         own("new", "Start a guest project, in which `cargo run` and `cargo test` use WasmEdge")
-            .arg(folder(arg!(<FOLDER> "Where to create it"))),
+            .arg(install::folder(arg!(<FOLDER> "Where to create it")))
+            .arg(arg!(--git <URL> "Take the guest crate from this repository, in place of this checkout")),
         wrapper(
             "serve",
             "Run the example host, which classifies photos over HTTP",
@@ -83,15 +81,6 @@ fn wrapper(name: &'static str, about: &'static str, words: Arg) -> Command {
     let words = words.num_args(1..).trailing_var_arg(true).allow_hyphen_values(true);
     let command = Command::new(name).about(about).disable_help_flag(!words.is_required_set());
     command.arg(words.value_parser(value_parser!(OsString)))
-}
-
-/// A mistyped option must not become the name of a new folder.
-fn not_an_option(word: OsString) -> Result<PathBuf, &'static str> {
-    if word.is_empty() || word.as_encoded_bytes().starts_with(b"-") {
-        Err("it is no option or path")
-    } else {
-        Ok(word.into())
-    }
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Packs the plugin into an archive for machines that have no Rust.
+//! Packs the plugin, its installer and the example guests into an archive, for machines that have no Rust.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::env::consts::{ARCH, OS};
@@ -9,21 +9,33 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
+use crate::assets::FACE_DETECTOR;
 use crate::process::{cargo, read, run};
-use crate::{build, cache, layout, paths};
+use crate::{build, cache, guest, layout, paths, template};
+
+const MODEL_NOTICE: &str =
+    "models/face_detector.tflite is MediaPipe's short-range face detector, by Google, under Apache-2.0.\n\n";
 
 /// Writes the archive and its checksum into `folder`, and returns the archive's path.
 pub fn archive(folder: &Path) -> Result<PathBuf> {
+    let model = FACE_DETECTOR.fetch()?;
     build::plugin()?;
+    build::examples()?;
+    run(cargo().args(["build", "--release", "--package", "xtask", "--bin", "setup"]))?;
     let name = format!("wasmedge-tract-{}-{ARCH}-{OS}", env!("CARGO_PKG_VERSION"));
     let staging = folder.join(format!("staging-{}", std::process::id()));
     let contents = staging.join(&name);
     build::plugin_into(&contents)?;
-    for file in ["LICENSE-APACHE", "LICENSE-MIT"] {
-        fs::copy(paths::root().join(file), contents.join(file))?;
+    build::install(&paths::target().join("release/setup"), &contents.join("setup"))?;
+    build::install(&model, &contents.join("models/face_detector.tflite"))?;
+    for guest in cache::files(&paths::examples(), "wasm")? {
+        build::install(&guest, &contents.join("examples").join(guest.file_name().unwrap_or_default()))?;
+    }
+    for file in sources() {
+        build::install(&file, &contents.join(file.strip_prefix(paths::root())?))?;
     }
     fs::copy(paths::root().join("docs/installing.md"), contents.join("INSTALL.md"))?;
-    fs::write(contents.join("THIRD-PARTY-LICENSES"), third_party_licences()?)?;
+    fs::write(contents.join("THIRD-PARTY-LICENSES"), MODEL_NOTICE.to_owned() + &third_party_licences()?)?;
 
     let file = format!("{name}.tar.gz");
     let archive = folder.join(&file);
@@ -35,32 +47,51 @@ pub fn archive(folder: &Path) -> Result<PathBuf> {
     Ok(archive)
 }
 
-/// The crates in the plugin, and the notices that their licences ask a binary to carry.
-fn third_party_licences() -> Result<String> {
-    let tree =
-        read(cargo().args(["tree", "--package=wasmedge-tract", "--edges=normal,no-proc-macro", "--prefix=none"]))?;
-    let linked: BTreeSet<_> = tree.lines().map(|line| line.trim_end_matches(" (*)")).collect();
-    let host = read(Command::new("rustc").args(["--print", "host-tuple"]))?;
-    let metadata = read(cargo().args(["metadata", "--format-version=1", "--filter-platform", &host]))?;
-    let metadata: Value = serde_json::from_str(&metadata)?;
+/// The manual, and what a guest of one's own starts from. They keep their places, so the template finds the crate.
+fn sources() -> Vec<PathBuf> {
+    let template = template::FILES.map(|file| format!("template/{file}"));
+    let sdk = ["Cargo.toml", "README.md", "src"].map(|file| format!("guest-sdk/{file}"));
+    let others = ["LICENSE-APACHE", "LICENSE-MIT", "docs", "examples/c"].map(String::from);
+    template.iter().chain(&sdk).chain(&others).flat_map(|path| layout::walk(&paths::root().join(path))).collect()
+}
 
-    let mut list = "The plugin contains these Rust crates.\n\n".to_owned();
+/// The crates in the archive's programs, and the notices that their licences ask a binary to carry.
+fn third_party_licences() -> Result<String> {
+    let host = read(Command::new("rustc").args(["--print", "host-tuple"]))?;
+    let mut packages = BTreeMap::new();
+    packages.extend(linked(paths::root(), &["wasmedge-tract", "xtask"], &host)?);
+    packages.extend(linked(&guest::workspace(), &["examples"], guest::TARGET)?);
+
+    let mut list = "The plugin, the installer and the example guests contain these Rust crates.\n\n".to_owned();
     let mut notices = BTreeMap::<String, Vec<String>>::new();
-    for package in metadata["packages"].as_array().context("cargo listed no packages")? {
+    for (title, package) in packages {
         let field = |name: &str| package[name].as_str().unwrap_or_default();
-        let title = format!("{} v{}", field("name"), field("version"));
-        // The tree gives the project's own crates with their paths, so they do not match.
-        if linked.contains(&*title) {
-            list += &format!("{title}: {} {}\n", field("license"), field("repository"));
-            for file in layout::walk(&Path::new(field("manifest_path")).with_file_name(""))
-                .iter()
-                .filter(|file| is_notice(file))
-            {
-                notices.entry(String::from_utf8_lossy(&fs::read(file)?).into()).or_default().push(title.clone());
-            }
+        list += &format!("{title}: {} {}\n", field("license"), field("repository"));
+        for file in
+            layout::walk(&Path::new(field("manifest_path")).with_file_name("")).iter().filter(|file| is_notice(file))
+        {
+            notices.entry(String::from_utf8_lossy(&fs::read(file)?).into()).or_default().push(title.clone());
         }
     }
     Ok(notices.iter().fold(list, |text, (notice, crates)| format!("{text}\n==== {}\n\n{notice}", crates.join(", "))))
+}
+
+/// The title and cargo's description of each crate of others that these packages link.
+fn linked(workspace: &Path, packages: &[&str], target: &str) -> Result<Vec<(String, Value)>> {
+    let mut tree = cargo();
+    tree.current_dir(workspace).args(["tree", "--edges=normal,no-proc-macro", "--prefix=none", "--target", target]);
+    let tree = read(tree.args(packages.iter().map(|package| format!("--package={package}"))))?;
+    let linked: BTreeSet<_> = tree.lines().map(|line| line.trim_end_matches(" (*)")).collect();
+    let metadata =
+        read(cargo().current_dir(workspace).args(["metadata", "--format-version=1", "--filter-platform", target]))?;
+    let metadata: Value = serde_json::from_str(&metadata)?;
+    let titled = |package: &Value| {
+        let field = |name: &str| package[name].as_str().unwrap_or_default();
+        (format!("{} v{}", field("name"), field("version")), package.clone())
+    };
+    let all = metadata["packages"].as_array().context("cargo listed no packages")?;
+    // The tree gives the project's own crates with their paths, so they do not match.
+    Ok(all.iter().map(titled).filter(|(title, _)| linked.contains(&**title)).collect())
 }
 
 fn is_notice(file: &Path) -> bool {

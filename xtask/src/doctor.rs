@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 use crate::elf;
 use crate::layout::{self, MODULES};
 use crate::probe::Probe;
+use crate::process::invocation;
 
 const OLDEST: [u32; 3] = [0, 14, 1];
 /// The first release whose plugin API is not known.
@@ -61,7 +62,10 @@ impl Report {
             let folders: String = folders.iter().map(|folder| format!("\n           {}", folder.display())).collect();
             self.problem(
                 format_args!("The plugin is in none of the folders that WasmEdge searches:{folders}"),
-                "Run `cargo xtask install`, or export WASMEDGE_PLUGIN_PATH with the plugin's folder in it.",
+                format_args!(
+                    "Run `{} install`, or export WASMEDGE_PLUGIN_PATH with the plugin's folder in it.",
+                    invocation()
+                ),
             );
             return Ok(());
         }

@@ -10,7 +10,7 @@ use crate::sysroot::{self, SEPARATOR};
 use crate::wasmedge::WasmEdge;
 use crate::{debian, paths, process, vision};
 
-const TARGET: &str = "wasm32-wasip1";
+pub(crate) const TARGET: &str = "wasm32-wasip1";
 
 /// `cargo SUBCOMMAND` for the guests, in release mode.
 pub fn cargo(subcommand: &str) -> Result<Command> {

@@ -1,13 +1,17 @@
 //! Puts the plugin where WasmEdge looks for it, and takes it away again.
 
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use clap::{Arg, Command, arg, value_parser};
 
+use crate::build;
 use crate::layout::{self, CORE, MODULES, library};
 use crate::probe::Probe;
-use crate::{build, paths};
+use crate::process::invocation;
 
 /// WasmEdge searches a plugin folder's subfolders too. In one of our own, no file can be another plugin's.
 const SUBFOLDER: &str = "wasmedge-tract";
@@ -15,8 +19,31 @@ const SUBFOLDER: &str = "wasmedge-tract";
 /// Ends the name of a plugin that `--replace` has moved out of WasmEdge's sight.
 const SET_ASIDE: &str = ".replaced-by-wasmedge-tract";
 
-/// Builds the plugin and installs it below `folder`, or else below the installed WasmEdge's own plugin folder.
-pub fn install(folder: Option<&Path>, replace: bool) -> Result<()> {
+/// The commands that `cargo xtask` shares with the archive's `setup`.
+pub fn commands() -> [Command; 3] {
+    let plugins = || folder(arg!([FOLDER] "A folder of plugins [default: the installed WasmEdge's]"));
+    let program = arg!([PROGRAM] "A program that embeds WasmEdge");
+    [
+        Command::new("install")
+            .about("Install the plugin where WasmEdge looks; --replace sets upstream's plugins aside")
+            .args([plugins(), arg!(--replace "Set aside the plugins that serve the same modules")]),
+        Command::new("uninstall").about("Remove it, and bring those back").arg(plugins()),
+        Command::new("doctor")
+            .about("Explain why the installed WasmEdge, or a program that embeds one, does not load it")
+            .arg(program.value_parser(value_parser!(PathBuf)).allow_hyphen_values(true)),
+    ]
+}
+
+/// An argument that names a folder to write to. A mistyped option must not become the name of a new one.
+pub fn folder(arg: Arg) -> Arg {
+    let is_option = |word: &OsString| word.is_empty() || word.as_encoded_bytes().starts_with(b"-");
+    let parse = move |word| if is_option(&word) { Err("it is no option or path") } else { Ok(PathBuf::from(word)) };
+    arg.value_parser(OsStringValueParser::new().try_map(parse))
+}
+
+/// Installs the plugin below `folder`, or else below the installed WasmEdge's own plugin folder. `source` gives the
+/// folder that it comes from, once nothing stands in the way.
+pub fn install(folder: Option<&Path>, replace: bool, source: impl FnOnce() -> Result<PathBuf>) -> Result<()> {
     let folder = &chosen(folder)?;
     let own = folder.join(SUBFOLDER);
     let mut rivals = layout::candidates(folder);
@@ -25,7 +52,8 @@ pub fn install(folder: Option<&Path>, replace: bool) -> Result<()> {
         let list: String = rivals.iter().map(|file| format!("\n  {}", file.display())).collect();
         bail!(
             "these plugins serve the same modules, and WasmEdge would pick at random:{list}\n\
-             Nothing was changed. `--replace` sets them aside until `cargo xtask uninstall`."
+             Nothing was changed. `--replace` sets them aside until `{} uninstall`.",
+            invocation()
         );
     }
     for rival in &rivals {
@@ -33,15 +61,15 @@ pub fn install(folder: Option<&Path>, replace: bool) -> Result<()> {
         ensure!(!earlier.exists(), "{} was set aside earlier: delete it or its successor", earlier.display());
     }
 
-    build::plugin()?;
+    let source = source()?;
     for name in files() {
-        build::install(&paths::plugin().join(&name), &own.join(&name))
+        build::install(&source.join(&name), &own.join(&name))
             .context("cannot install there; name a folder of your own, and put it on WASMEDGE_PLUGIN_PATH")?;
     }
     for rival in &rivals {
         rename(rival, &set_aside(rival))?;
     }
-    println!("Installed in {}. `cargo xtask doctor` checks that WasmEdge loads it.", own.display());
+    println!("Installed in {}. `{} doctor` checks that WasmEdge loads it.", own.display(), invocation());
     Ok(())
 }
 

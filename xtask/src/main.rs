@@ -48,11 +48,13 @@ fn dispatch(matches: &ArgMatches) -> Result<()> {
             Some(_) => build::examples(),
             None => build::plugin().and_then(|()| build::examples()),
         },
-        ("install", _) => install::install(path("FOLDER"), options.get_flag("replace")),
+        ("install", _) => {
+            install::install(path("FOLDER"), options.get_flag("replace"), || build::plugin().map(|()| paths::plugin()))
+        }
         ("uninstall", _) => install::uninstall(path("FOLDER")),
         ("doctor", _) => doctor::run(path("PROGRAM")),
         ("dist", _) => dist::archive(&paths::root().join("dist")).map(drop),
-        ("new", _) => template::create(path("FOLDER").context("name a folder")?),
+        ("new", _) => template::create(path("FOLDER").context("name a folder")?, word("git")),
         ("serve", args) => {
             build::plugin().and_then(|()| server::build())?;
             become_process(server::command("server")?.arg(server::guest()).args(args))

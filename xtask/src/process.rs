@@ -14,6 +14,12 @@ pub fn progress(step: impl Display) {
     eprintln!("==> {step}");
 }
 
+/// How the user calls this program, for advice on what to run next.
+pub fn invocation() -> String {
+    let program = PathBuf::from(env::args_os().next().unwrap_or_default());
+    if program.ends_with("xtask") { "cargo xtask".to_owned() } else { program.display().to_string() }
+}
+
 /// Runs a command to its end, and fails unless it succeeds.
 pub fn run(command: &mut Command) -> Result<()> {
     let status = command.status().with_context(|| cannot_start(command))?;

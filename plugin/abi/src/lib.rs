@@ -1,8 +1,8 @@
 //! The host functions, stated once, in `table.rs`.
 //!
 //! The plugin expands [`host_functions!`] into its registrations, so a handler that does not suit its row does not
-//! compile. [`SECTIONS`] holds the same rows as data. After a change, this rewrites the guest crate's imports and the
-//! tables in `docs/` from them, and a test fails until it has:
+//! compile. [`SECTIONS`] holds the same rows as data. After a change, this rewrites the guest crate's imports, the C
+//! header and the tables in `docs/` from them, and a test fails until it has:
 //!
 //! ```sh
 //! cargo run --release --package wasmedge-tract-abi

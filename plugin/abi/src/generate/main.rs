@@ -1,6 +1,7 @@
 //! Rewrites the files that repeat the table of host functions. They are committed, so that the guest crate builds on
 //! its own.
 
+mod c;
 mod docs;
 mod rust;
 
@@ -21,8 +22,11 @@ fn main() -> io::Result<()> {
 
 /// Each file that differs from what the table gives, and what it should hold.
 fn stale_files() -> io::Result<Vec<(&'static str, String)>> {
-    let mut files =
-        vec![("guest-sdk/src/sys/imports.rs", rust::imports()), ("guest-sdk/src/sys/upstream.rs", rust::upstream())];
+    let mut files = vec![
+        ("guest-sdk/src/sys/imports.rs", rust::imports()),
+        ("guest-sdk/src/sys/upstream.rs", rust::upstream()),
+        ("examples/c/wasmedge_tract.h", c::header()),
+    ];
     for page in PAGES {
         files.push((page, docs::with_tables(&fs::read_to_string(path(page))?)?));
     }
