@@ -2,10 +2,12 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
+use std::process::Command;
 
 use xtask::paths;
+use xtask::process::run;
 
-use crate::host::{Host, Outcome, hosts};
+use crate::host::{Host, Outcome, capped, hosts, models};
 
 const SHIMS: [&str; 3] = ["libwasmedge_image.so", "libwasmedge_tensorflow.so", "libwasmedge_tensorflowlite.so"];
 const CLASSIFY: &str = "classify /models/colors.tflite /models/flag.png";
@@ -45,5 +47,31 @@ fn a_guest_that_was_compiled_ahead_of_time_works() {
 fn a_guest_written_from_the_reference_alone_works() {
     for host in hosts() {
         assert_eq!(host.run_text(include_str!("../guests/affine.wat")).status, Some(11));
+    }
+}
+
+/// `embedding.rs` has the hosts that link it.
+#[test]
+fn a_host_that_opens_wasmedge_outside_the_global_scope_loads_the_plugin() {
+    for host in hosts() {
+        let Some(debian) = &host.wasmedge.debian else {
+            eprintln!("SKIPPED: the host that opens WasmEdge is tested with Debian's WasmEdge only");
+            continue;
+        };
+        let (library, opener) = (host.folder.join("embedder.so"), host.folder.join("opener"));
+        let compile = |source: &str, output| {
+            let mut cc = Command::new("cc");
+            cc.arg(paths::root().join("tests/cli").join(source)).args(["-Wall", "-Werror", "-o"]).arg(output);
+            cc
+        };
+        run(compile("embedder.c", &library)
+            .args(["-shared", "-fPIC", "-pthread", "-idirafter"])
+            .args([debian.root.join("usr/include"), debian.libraries.join("libwasmedge.so")]))
+        .unwrap();
+        run(compile("opener.c", &opener).args(["-D_GNU_SOURCE", "-ldl"])).unwrap();
+        let mut command = capped(&host.wasmedge.launch(&opener));
+        command.arg(library).args(["1", "1", &format!("/models:{}", models().display())]);
+        command.arg(paths::examples().join("classify.wasm")).args(CLASSIFY.split(' ').skip(1));
+        assert!(Outcome::of(&mut command).text().starts_with("green"));
     }
 }

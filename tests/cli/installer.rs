@@ -132,3 +132,11 @@ fn the_doctor_finds_a_host_that_hides_the_api() {
     compile(&user, source, "-rdynamic", &user.home.join("open"));
     assert!(user.run(r#"cargo xtask doctor "$USER_HOME/open""#).text().contains("exports"));
 }
+
+#[test]
+fn the_doctor_accepts_a_host_that_opens_the_library_as_it_runs() {
+    let user = User::new();
+    let source = "#include <dlfcn.h>\nint main(void) { return !dlopen(\"libwasmedge.so.0\", RTLD_NOW); }";
+    compile(&user, source, "-ldl", &user.home.join("opener"));
+    assert!(user.run(r#"cargo xtask doctor "$USER_HOME/opener""#).text().contains("opens it"));
+}

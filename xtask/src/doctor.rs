@@ -11,6 +11,7 @@ use crate::layout::{self, MODULES};
 use crate::probe::Probe;
 use crate::process::invocation;
 
+const LIBRARY: &[u8] = b"libwasmedge.so";
 const OLDEST: [u32; 3] = [0, 14, 1];
 /// The first release whose plugin API is not known.
 const UNKNOWN: [u32; 3] = [0, 18, 0];
@@ -143,6 +144,8 @@ impl Report {
             self.fine(format_args!("{name} is linked against WasmEdge's shared library"));
         } else if elf::exports(host, "WasmEdge_ModuleInstanceCreateWithData")? {
             self.fine(format_args!("{name} exports WasmEdge's C API"));
+        } else if fs::read(host)?.windows(LIBRARY.len()).any(|text| text == LIBRARY) {
+            self.fine(format_args!("{name} names WasmEdge's shared library, and so probably opens it as it runs"));
         } else {
             self.problem(
                 format_args!("{name} is linked statically against WasmEdge, or not at all, and hides its C API"),

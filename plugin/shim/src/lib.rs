@@ -10,7 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{mem, ptr};
 
-use libc::{Dl_info, RTLD_NOW, dladdr, dlerror, dlopen, dlsym};
+use libc::{Dl_info, RTLD_DEFAULT, RTLD_GLOBAL, RTLD_LAZY, RTLD_NOLOAD, RTLD_NOW, dladdr, dlerror, dlopen, dlsym};
 
 /// WasmEdge's entry point. Null makes it pass over this file.
 #[unsafe(no_mangle)]
@@ -28,6 +28,7 @@ fn descriptor() -> Result<*const c_void, String> {
     // The core's name does not end as a library's does, so that WasmEdge does not try it as a plugin.
     let core = c_string(path.with_file_name(format!("{DLL_PREFIX}wasmedge_tract{DLL_SUFFIX}.0")).as_os_str())?;
 
+    expose_wasmedge();
     // SAFETY: the path is a C string. The core is never closed, so its threads cannot outlive their code.
     let library = unsafe { dlopen(core.as_ptr(), RTLD_NOW) };
     if library.is_null() {
@@ -46,6 +47,19 @@ fn descriptor() -> Result<*const c_void, String> {
         return Err(format!("{} is not named after one of the import modules", path.display()));
     }
     Ok(descriptor)
+}
+
+/// The core takes WasmEdge's C API from the global scope. A host such as crun opens the library outside that, so it is
+/// moved there. Linking the core against it would instead shut out a host that exports the API from its own program.
+fn expose_wasmedge() {
+    let library = if cfg!(target_os = "macos") { c"libwasmedge.0.dylib" } else { c"libwasmedge.so.0" };
+    // SAFETY: the names are C strings, and with `RTLD_NOLOAD` nothing new is loaded. The library is never closed, since
+    // the core is not. If it is not there, loading the core names the symbol that is missing.
+    unsafe {
+        if dlsym(RTLD_DEFAULT, c"WasmEdge_VersionGetMajor".as_ptr()).is_null() {
+            dlopen(library.as_ptr(), RTLD_NOLOAD | RTLD_GLOBAL | RTLD_LAZY);
+        }
+    }
 }
 
 fn own_path() -> Result<PathBuf, String> {
