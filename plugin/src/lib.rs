@@ -7,6 +7,7 @@
 
 #![deny(unsafe_code)]
 
+mod cgroup;
 mod error;
 mod exports;
 mod function;

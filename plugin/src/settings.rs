@@ -4,19 +4,23 @@ use std::collections::BTreeMap;
 use std::env;
 use std::ffi::OsString;
 use std::fmt::Display;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use wasmedge_tract_engine::{Config, Cpu, Limits};
 
+use crate::cgroup;
 use crate::log::{self, Level};
 
 const PREFIX: &str = "WASMEDGE_TRACT_";
 const MAX_THREADS: usize = 256;
 /// Nesting costs stack, and running out of that cannot be caught.
 const MAX_NESTING: usize = 128;
+const DEFAULT_MEMORY: usize = 4 << 30;
+/// About what WasmEdge, the plugin's code and a small guest take.
+const HOST_MEMORY: usize = 64 << 20;
 
 pub struct Settings {
     pub engine: Config,
@@ -24,6 +28,8 @@ pub struct Settings {
     pub profile: bool,
     /// Where a guest may name a SavedModel by its path on the host. Links in these are resolved.
     pub model_dirs: Vec<PathBuf>,
+    /// The files that WASI-NN serves by name.
+    pub preloads: BTreeMap<String, PathBuf>,
     pub max_memory_bytes: usize,
     pub max_image_pixels: u64,
     pub max_sessions: usize,
@@ -55,7 +61,10 @@ impl Settings {
             engine: Config { threads, cpu: variables.take("CPU", Cpu::named).unwrap_or_else(Cpu::detect), limits },
             profile: variables.take("PROFILE", switch).unwrap_or(false),
             model_dirs: variables.folders("MODEL_DIRS").unwrap_or_else(working_directory),
-            max_memory_bytes: variables.take("MAX_MEMORY_BYTES", size).unwrap_or(4 << 30),
+            preloads: variables.take("PRELOAD", preloads).unwrap_or_default(),
+            max_memory_bytes: variables
+                .take("MAX_MEMORY_BYTES", size)
+                .unwrap_or_else(|| default_memory(cgroup::memory_limit())),
             log: variables.take("LOG", str::parse).unwrap_or(Level::Error),
             max_image_pixels: variables.take("MAX_IMAGE_PIXELS", count).unwrap_or(128_000_000),
             max_background_runs: variables.take("MAX_BACKGROUND_RUNS", count).unwrap_or(16),
@@ -134,6 +143,37 @@ fn switch(text: &str) -> Result<bool, &'static str> {
     }
 }
 
+/// Reads `NAME:PATH,...`. Upstream's `--nn-preload` has the back end and the target between the two.
+fn preloads(text: &str) -> Result<BTreeMap<String, PathBuf>, String> {
+    let mut files = BTreeMap::new();
+    for entry in text.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
+        let is = |word: &str, wanted: &str| word.eq_ignore_ascii_case(wanted);
+        let (name, path) = match Vec::from_iter(entry.splitn(4, ':'))[..] {
+            [name, backend, target, path]
+                if is(backend, "TensorFlowLite") && (is(target, "CPU") || is(target, "AUTO")) =>
+            {
+                (name, path)
+            }
+            [name, path] => (name, path),
+            _ => return Err(format!("expected NAME:PATH or NAME:TensorFlowLite:CPU:PATH, not {entry}")),
+        };
+        let file = Path::new(path).canonicalize().map_err(|why| format!("{path}: {why}"))?;
+        if !file.is_file() {
+            return Err(format!("{path} is not a file"));
+        }
+        if files.insert(name.to_owned(), file).is_some() {
+            return Err(format!("there are two models named {name}"));
+        }
+    }
+    Ok(files)
+}
+
+/// In a container, a guest is to get an error before the system ends the process. The heap can pass what is counted by
+/// a quarter.
+fn default_memory(container: Option<usize>) -> usize {
+    container.map_or(DEFAULT_MEMORY, |all| (all.saturating_sub(HOST_MEMORY) / 4 * 3).max(all / 4).min(DEFAULT_MEMORY))
+}
+
 /// Services often start in `/`, which would open up the whole machine.
 fn working_directory() -> Vec<PathBuf> {
     let folder = env::current_dir().and_then(|folder| folder.canonicalize());
@@ -178,6 +218,11 @@ mod tests {
             ("MAX_RUN_SECONDS", "inf"),
             ("MAX_RUN_SECONDS", "NaN"),
             ("MAX_SESSIONS", "-1"),
+            ("PRELOAD", "Cargo.toml"),
+            ("PRELOAD", "a:missing.tflite"),
+            ("PRELOAD", "a:src"),
+            ("PRELOAD", "a:GGML:AUTO:Cargo.toml"),
+            ("PRELOAD", "a:Cargo.toml,a:Cargo.toml"),
             ("THREAD", "2"),
         ] {
             let (settings, complaints) = read(&[(name, value)]);
@@ -187,6 +232,13 @@ mod tests {
             );
             assert_eq!(settings.max_memory_bytes, read(&[]).0.max_memory_bytes);
         }
+    }
+
+    #[test]
+    fn the_default_memory_leaves_room_in_a_container() {
+        let mebibytes =
+            [None, Some(64), Some(512), Some(1 << 30)].map(|all| default_memory(all.map(|all| all << 20)) >> 20);
+        assert_eq!(mebibytes, [4096, 16, 336, 4096]);
     }
 
     #[test]

@@ -328,9 +328,9 @@ macro_rules! host_functions {
                 /// Frees a context.
                 fn finalize_execution_context(context: U32)
                     -> Errno(wasi_nn::ERRNO) = wasi_nn::finalize_execution_context;
-                /// Gives 8: there is no `--nn-preload`.
+                /// Takes a model that the host has [named](#models-by-name). Any other name gives 8.
                 fn load_by_name(name: Text, graph: Out) -> Errno(wasi_nn::NAME_ERRNO) = wasi_nn::load_by_name;
-                /// Gives 8, likewise.
+                /// The same. The configuration is for language models, and is ignored.
                 fn load_by_name_with_config(name: Text, config: Bytes, graph: Out)
                     -> Errno(wasi_nn::NAME_ERRNO) = wasi_nn::load_by_name_with_config;
                 /// Gives 1: it is for language models.

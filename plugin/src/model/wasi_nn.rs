@@ -1,5 +1,8 @@
 //! `wasi_ephemeral_nn` for TensorFlow Lite. A graph is a model's file, and an execution context is a session.
 
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+
 use wasmedge_tract_engine::{DType, Format, ModelFile, TensorInfo};
 
 use super::shape::{Shape, written};
@@ -7,6 +10,8 @@ use super::{GuestSession, Upload, engine};
 use crate::error::{Kind, Result, error};
 use crate::function::{Call, Errno};
 use crate::memory::{Array, Pointer, Span};
+use crate::settings::settings;
+use crate::vm::Vm;
 
 const INVALID_ARGUMENT: u32 = 1;
 const INVALID_ENCODING: u32 = 2;
@@ -20,12 +25,11 @@ pub const LOAD_ERRNO: Errno = |kind| match kind {
     _ => INVALID_ARGUMENT,
 };
 /// Upstream says "busy" wherever TensorFlow Lite itself fails.
-pub const RUN_ERRNO: Errno = |kind| unless_bad_argument(kind, BUSY);
-pub const NAME_ERRNO: Errno = |kind| unless_bad_argument(kind, NOT_FOUND);
-
-fn unless_bad_argument(kind: Kind, errno: u32) -> u32 {
-    if matches!(kind, Kind::BadHandle | Kind::BadPointer | Kind::InvalidArgument) { INVALID_ARGUMENT } else { errno }
-}
+pub const RUN_ERRNO: Errno = |kind| match kind {
+    Kind::BadHandle | Kind::BadPointer | Kind::InvalidArgument => INVALID_ARGUMENT,
+    _ => BUSY,
+};
+pub const NAME_ERRNO: Errno = |kind| if kind == Kind::Io { NOT_FOUND } else { ERRNO(kind) };
 
 const TENSORFLOW_LITE: u8 = 4;
 const CPU: u8 = 0;
@@ -57,9 +61,39 @@ pub fn load(Call { memory, vm }: &mut Call, files: Array<2>, encoding: u32, targ
     vm.graphs.check_room()?;
     let mut upload = Upload::new(&vm.budget)?;
     upload.append("", memory.bytes(Span { start, len })?)?;
+    memory.write_u32(out, add_graph(vm, upload)?)
+}
+
+/// The guest names one of the host's files, and never learns its path.
+pub fn load_by_name(Call { memory, vm }: &mut Call, name: Span, out: Pointer) -> Result<()> {
+    memory.check_u32(out)?;
+    let name = memory.name(name)?;
+    let Some(path) = settings().preloads.get(name) else {
+        return Err(error!(Io, "the host's WASMEDGE_TRACT_PRELOAD names no model {name:?}"));
+    };
+    vm.graphs.check_room()?;
+    let unreadable = |cause: io::Error| error!(Io, "cannot read the preloaded model {name:?}: {cause}");
+    let mut file = BufReader::with_capacity(256 << 10, File::open(path).map_err(unreadable)?);
+    let mut upload = Upload::new(&vm.budget)?;
+    loop {
+        let piece = file.fill_buf().map_err(unreadable)?;
+        upload.append("", piece)?;
+        match piece.len() {
+            0 => return memory.write_u32(out, add_graph(vm, upload)?),
+            len => file.consume(len),
+        }
+    }
+}
+
+pub fn load_by_name_with_config(call: &mut Call, name: Span, config: Span, out: Pointer) -> Result<()> {
+    call.memory.bytes(config)?;
+    load_by_name(call, name, out)
+}
+
+fn add_graph(vm: &mut Vm, upload: Upload) -> Result<u32> {
     let mut file = upload.model.ok_or_else(|| error!(Internal, "the upload has no model"))?;
     engine().load_file(&mut file, Format::TensorFlowLite, &vm.budget)?;
-    memory.write_u32(out, vm.graphs.insert(Graph(file))?)
+    vm.graphs.insert(Graph(file))
 }
 
 pub fn init_execution_context(Call { memory, vm }: &mut Call, graph: u32, out: Pointer) -> Result<()> {
@@ -120,7 +154,8 @@ fn judge_type(input: &TensorInfo, code: u8) -> Result<DType> {
         DType::F16 => &[0],
         DType::F32 => &[1],
         DType::F64 => &[2],
-        DType::U8 => &[2, 3],
+        // There is no code for int8, so its bytes are given as they are.
+        DType::U8 | DType::I8 => &[2, 3],
         DType::I32 => &[3, 4],
         DType::I64 => &[5],
         _ => return Err(error!(WrongType, "input {name:?} takes {dtype}, for which WASI-NN has no type")),
@@ -143,14 +178,6 @@ fn check_shape(input: &TensorInfo, shape: &[usize]) -> Result<()> {
 
 // Guests import the rest whether or not they call them.
 
-pub fn load_by_name(call: &mut Call, name: Span, _graph: Pointer) -> Result<()> {
-    Err(error!(Unsupported, "there is no preloaded model {:?}: pass its bytes to `load`", call.memory.name(name)?))
-}
-
-pub fn load_by_name_with_config(call: &mut Call, name: Span, _config: Span, graph: Pointer) -> Result<()> {
-    load_by_name(call, name, graph)
-}
-
 pub fn for_language_models(_: &mut Call, _context: u32) -> Result<()> {
     Err(error!(Unsupported, "only the back ends for language models have this function"))
 }
@@ -170,7 +197,8 @@ mod tests {
         for dtype in new.into_iter().chain([DType::I8, DType::Bool]) {
             let input = TensorInfo { name: "x".into(), dtype: Some(dtype), shape: None, quantization: None };
             for code in 0..8 {
-                let is_named = [old.get(code), new.get(code)].contains(&Some(&dtype));
+                let given_as = if dtype == DType::I8 { DType::U8 } else { dtype };
+                let is_named = [old.get(code), new.get(code)].contains(&Some(&given_as));
                 assert_eq!(judge_type(&input, code as u8).ok(), is_named.then_some(dtype), "{dtype} as {code}");
             }
         }

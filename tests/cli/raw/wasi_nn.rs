@@ -112,3 +112,60 @@ fn graphs_count_against_the_limits() {
         assert!(dump.log.contains("WASMEDGE_TRACT_MAX_SESSIONS"), "{}", dump.log);
     }
 }
+
+#[test]
+fn a_model_that_the_host_has_named_is_loaded_within_the_limits() {
+    let script = &mut Script::default();
+    let out = I32(script.place(&[0; 4]));
+    let [affine, upstream, broken, unknown] =
+        ["affine", "as upstream", "broken", "model"].map(|name| script.span(name));
+    let results = [
+        script.call(NN, "load_by_name_with_config", &[&upstream[..], &unknown, &[out]].concat()),
+        script.call(NN, "load_by_name", &[&broken[..], &[out]].concat()),
+        script.call(NN, "load_by_name", &[&unknown[..], &[out]].concat()),
+    ];
+    let graph = script.create(NN, "load_by_name", &affine);
+    let context = script.create(NN, "init_execution_context", &[graph]);
+    let tensor = [script.place(&words(&[1, 3])), 2, 1, script.place(&floats(&[1.0, 2.0, 3.0])), 12];
+    let (record, y) = (I32(script.place(&words(&tensor))), script.place(&[0; 12]));
+    script.call(NN, "set_input", &[context, I32(0), record]);
+    script.call(NN, "compute", &[context]);
+    script.call(NN, "get_output", &[context, I32(0), I32(y), I32(12), out]);
+
+    for host in hosts().map(switched_on) {
+        host.write("model", model("affine.tflite"));
+        host.write("empty", "");
+        let host =
+            host.with("WASMEDGE_TRACT_PRELOAD", "affine:model, as upstream:TensorflowLite:AUTO:model,broken:empty");
+        let dump = script.run(&host);
+        assert_eq!(results.map(|result| dump.word(result)), [0, INVALID_ARGUMENT, 8], "{}", dump.log);
+        assert_eq!(dump.bytes(y, 12), floats(&[3.0, 5.0, 7.0]));
+        assert_eq!(script.run(&host.with("WASMEDGE_TRACT_MAX_MODEL_BYTES", "100")).word(results[0]), 4);
+    }
+}
+
+#[test]
+fn an_int8_input_takes_its_bytes_under_the_code_of_uint8() {
+    const UNIT_INT8: Value = I32(4);
+    let (script, file, bytes) = (&mut Script::default(), model("echo.tflite"), [0, 1, 127, 128, 200, 255]);
+    let files = words(&[script.place(&file), file.len() as u32]);
+    let load = [script.place(&files), 1, 4, 0].map(I32);
+    let graph = script.create(NN, "load", &load);
+    let context = script.create(NN, "init_execution_context", &[graph]);
+    // The inputs of `tests/models/echo.py`, with their type codes and their sizes in bytes.
+    let (interleaved, planar, gray) = ([1, 1, 2, 3], [1, 3, 1, 2], [1, 1, 2, 1]);
+    let inputs = [(interleaved, 1, 24), (interleaved, 1, 24), (planar, 1, 24), (gray, 3, 2)];
+    for (index, (shape, code, len)) in (0..).zip(inputs.into_iter().chain([3, 2, 3].map(|code| (interleaved, code, 6))))
+    {
+        let tensor = [script.place(&words(&shape)), 4, code, script.place(&bytes.repeat(4)), len];
+        let record = I32(script.place(&words(&tensor)));
+        script.call(NN, "set_input", &[context, I32(index), record]);
+    }
+    script.call(NN, "compute", &[context]);
+    let (echo, size) = (script.place(&[0; 6]), I32(script.place(&[0; 4])));
+    script.call(NN, "get_output", &[context, UNIT_INT8, I32(echo), I32(6), size]);
+    for host in hosts().map(switched_on) {
+        let dump = script.run(&host);
+        assert_eq!(dump.bytes(echo, 6), bytes, "{}", dump.log);
+    }
+}
