@@ -2,7 +2,7 @@
 
 use crate::element::{HALVES_UP, Lanes, Rounding};
 use crate::error::require;
-use crate::isa::{Isa, LANES, enter, inlined, with_isa};
+use crate::isa::{Isa, MAX_LANES, enter, inlined, with_isa};
 use crate::unary::prelu;
 use crate::{Byte, Clamp, Context, Element, Quantization, Result};
 
@@ -71,7 +71,7 @@ type Run<'a, T> = dyn Fn(&[T], &[T], &mut [T]) + Sync + 'a;
 /// Reduces every kind of repetition to runs of equal length. A short operand is first repeated into a long one.
 fn for_runs<T: Element>(context: &mut Context, a: &[T], b: &[T], output: &mut [T], run: &Run<T>) -> Result {
     const REPEATED: usize = 512;
-    const ITEM: usize = 4 * LANES;
+    const ITEM: usize = 4 * MAX_LANES;
     if output.is_empty() {
         return Ok(());
     }
@@ -86,8 +86,8 @@ fn for_runs<T: Element>(context: &mut Context, a: &[T], b: &[T], output: &mut [T
     let (mut small, mut large);
     if short.len() <= REPEATED / 2 && short.len() < long.len() {
         let len = (REPEATED / short.len() * short.len()).min(long.len());
-        let repeated = if len <= 2 * ITEM {
-            small = [short[0]; 2 * ITEM];
+        let repeated = if len <= ITEM {
+            small = [short[0]; ITEM];
             &mut small[..len]
         } else {
             large = [short[0]; REPEATED];
@@ -98,7 +98,7 @@ fn for_runs<T: Element>(context: &mut Context, a: &[T], b: &[T], output: &mut [T
         }
         short = repeated;
     }
-    context.for_chunks(output, ITEM, 16, |first, mut output| {
+    context.for_chunks(output, ITEM, ITEM / 2, |first, mut output| {
         let (mut long, mut row) = (&long[first * ITEM..], &short[first * ITEM % short.len()..]);
         while !output.is_empty() {
             let len = row.len().min(output.len());

@@ -40,6 +40,7 @@ pub(crate) struct Scratch {
     pub packing: [Buffer; 2],
     pub segments: Buffer,
     pub live: Buffer,
+    pub excess: Buffer,
     meter: Option<Arc<dyn ScratchBudget>>,
     /// Made by the first call of `lend`.
     nested: Option<Box<(Context, [Buffer; 2])>>,
@@ -47,8 +48,9 @@ pub(crate) struct Scratch {
 
 impl Scratch {
     fn new(meter: &Option<Arc<dyn ScratchBudget>>) -> Self {
-        let [window, panel, rows, segments, live, packing @ ..] = [(); 7].map(|()| Buffer::metered(meter.clone()));
-        Self { window, panel, rows, packing, segments, live, meter: meter.clone(), nested: None }
+        let [window, panel, rows, segments, live, excess, packing @ ..] =
+            [(); 8].map(|()| Buffer::metered(meter.clone()));
+        Self { window, panel, rows, packing, segments, live, excess, meter: meter.clone(), nested: None }
     }
 
     /// Lets a task run whole kernels on its own thread, with two buffers that those kernels leave alone.

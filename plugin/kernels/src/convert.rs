@@ -2,7 +2,7 @@
 
 use crate::element::{Lanes, Rounding};
 use crate::error::check_length;
-use crate::isa::{Isa, copy_short, inlined, vectorized};
+use crate::isa::{Isa, inlined, vectorized};
 use crate::{Byte, Clamp, Context, Quantization, Result};
 use bytemuck::cast_slice_mut;
 use half::slice::{HalfBitsSliceExt, HalfFloatSliceExt};
@@ -15,7 +15,7 @@ fn map<A: Sync, B: Send>(
     run: impl Fn(&[A], &mut [B]) + Sync,
 ) -> Result {
     check_length("output", output.len(), &[input.len()])?;
-    context.for_chunks(output, 32, 12, |first, output| run(&input[first * 32..][..output.len()], output))
+    context.for_chunks(output, 64, 24, |first, output| run(&input[first * 64..][..output.len()], output))
 }
 
 /// Rounds `x / scale` to nearest, ties to even, adds the zero point and saturates.
@@ -55,17 +55,17 @@ pub(crate) fn widen_halves(bytes: &[u8], floats: &mut [f32]) {
 /// Replaces each byte by its entry in `table`. Signed bytes go in and come out as their bit patterns.
 pub fn lookup(context: &mut Context, table: &[u8; 256], input: &[u8], output: &mut [u8]) -> Result {
     let cpu = context.cpu();
-    map(context, input, output, |input, output| {
-        vectorized!(cpu, isa => {
-            let ((blocks, rest), (targets, last)) = (input.as_chunks(), output.as_chunks_mut());
-            for (target, &block) in targets.iter_mut().zip(blocks) {
-                *target = isa.lookup(table, block);
-            }
-            if !rest.is_empty() {
-                let mut block = [0; 32];
-                copy_short(rest, &mut block[..rest.len()]);
-                copy_short(&isa.lookup(table, block), last);
-            }
-        })
-    })
+    map(context, input, output, |input, output| vectorized!(cpu, isa => look_up(isa, table, input, output)))
+}
+
+#[inline(always)]
+fn look_up<I: Isa>(isa: I, table: &[u8; 256], input: &[u8], output: &mut [u8]) {
+    let (mut blocks, mut targets) = (input.chunks_exact(4 * I::LANES), output.chunks_exact_mut(4 * I::LANES));
+    for (target, block) in targets.by_ref().zip(blocks.by_ref()) {
+        // SAFETY: both are a vector long.
+        unsafe { isa.write(target.as_mut_ptr(), isa.lookup(table, isa.read(block.as_ptr()))) };
+    }
+    if !blocks.remainder().is_empty() {
+        isa.store_bytes(targets.into_remainder(), isa.lookup(table, isa.load_bytes(blocks.remainder())));
+    }
 }

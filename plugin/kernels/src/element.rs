@@ -1,8 +1,8 @@
-//! The types that tensors hold, and how up to eight of them move into and out of a vector.
+//! The types that tensors hold, and how they move into and out of a vector.
 
 use crate::Result;
 use crate::error::require;
-use crate::isa::{Isa, LANES, Narrowing, copy_short};
+use crate::isa::{Isa, Narrowing, leading};
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 
 /// Added before rounding to nearest, this sends halves upwards as LiteRT's fixed-point kernels do.
@@ -72,7 +72,7 @@ impl Rounding {
     }
 
     #[inline(always)]
-    pub fn apply<I: Isa>(&self, isa: I, mut values: [I::Vector; 4]) -> [[u8; LANES]; 4] {
+    pub fn apply<I: Isa>(&self, isa: I, mut values: [I::Vector; 4]) -> I::Vector {
         for value in &mut values {
             *value = isa.round_to_int(isa.min(isa.splat(self.max), *value));
         }
@@ -82,21 +82,23 @@ impl Rounding {
     /// Fills `to` with `value(i)`, the vector for the elements from `i` on. Lanes beyond the end are ignored.
     #[inline(always)]
     pub fn fill<I: Isa>(&self, isa: I, to: &mut [u8], value: impl Fn(usize, usize) -> I::Vector) {
-        let (blocks, rest) = to.as_chunks_mut::<{ 4 * LANES }>();
-        let mut values = [isa.splat(0.0); 4];
-        for (index, block) in blocks.iter_mut().enumerate() {
+        let (len, mut values) = (to.len(), [isa.zero(); 4]);
+        let mut blocks = to.chunks_exact_mut(4 * I::LANES);
+        for (index, block) in blocks.by_ref().enumerate() {
             for (part, slot) in values.iter_mut().enumerate() {
-                *slot = value((index * 4 + part) * LANES, LANES);
+                *slot = value((index * 4 + part) * I::LANES, I::LANES);
             }
-            *block = bytemuck::cast(self.apply(isa, values));
+            // SAFETY: the block is a vector long.
+            unsafe { isa.write(block.as_mut_ptr(), self.apply(isa, values)) };
         }
+        let rest = blocks.into_remainder();
         if !rest.is_empty() {
             for (part, slot) in values.iter_mut().enumerate() {
-                if part * LANES < rest.len() {
-                    *slot = value((blocks.len() * 4 + part) * LANES, (rest.len() - part * LANES).min(LANES));
+                if part * I::LANES < rest.len() {
+                    *slot = value(len - rest.len() + part * I::LANES, (rest.len() - part * I::LANES).min(I::LANES));
                 }
             }
-            copy_short(self.apply(isa, values).as_flattened(), rest);
+            isa.store_bytes(rest, self.apply(isa, values));
         }
     }
 }
@@ -107,10 +109,10 @@ pub trait Lanes: Pod + Send + Sync {
     /// What to XOR a byte with to make it a signed one in the same order.
     const FLIP: u8;
 
-    /// The first eight elements as floats. If there are fewer, zeros follow.
+    /// A vector of the first elements, as floats. If there are too few, zeros follow.
     fn load<I: Isa>(isa: I, from: &[Self]) -> I::Vector;
 
-    /// Fills `to` from `value(start, len)`, which gives `len` (at most eight) elements. Bytes round and saturate.
+    /// Fills `to` from `value(start, len)`, which gives `len` elements, a vector's at most. Bytes round and saturate.
     fn fill<I: Isa>(isa: I, to: &mut [Self], value: impl Fn(usize, usize) -> I::Vector);
 
     fn to_f32(self) -> f32;
@@ -122,20 +124,23 @@ impl Lanes for f32 {
 
     #[inline(always)]
     fn load<I: Isa>(isa: I, from: &[f32]) -> I::Vector {
-        match from.first_chunk::<LANES>() {
-            Some(&lanes) => bytemuck::cast(lanes),
+        match leading(cast_slice(from)) {
+            Some(whole) => whole,
             None => isa.load_part(from),
         }
     }
 
     #[inline(always)]
     fn fill<I: Isa>(isa: I, to: &mut [f32], value: impl Fn(usize, usize) -> I::Vector) {
-        let (vectors, rest) = to.as_chunks_mut::<LANES>();
-        for (index, vector) in vectors.iter_mut().enumerate() {
-            *vector = isa.lanes(value(index * LANES, LANES));
+        let len = to.len();
+        let mut vectors = to.chunks_exact_mut(I::LANES);
+        for (index, vector) in vectors.by_ref().enumerate() {
+            // SAFETY: the chunk is a vector long.
+            unsafe { isa.write(vector.as_mut_ptr(), value(index * I::LANES, I::LANES)) };
         }
+        let rest = vectors.into_remainder();
         if !rest.is_empty() {
-            isa.store_part(rest, value(vectors.len() * LANES, rest.len()));
+            isa.store_part(rest, value(len - rest.len(), rest.len()));
         }
     }
 
@@ -145,13 +150,13 @@ impl Lanes for f32 {
     }
 }
 
-/// The first eight bytes as integers. If there are fewer, zeros follow.
+/// A vector of the first bytes, as integers. If there are too few, zeros follow.
 #[inline(always)]
 pub(crate) fn load_ints<I: Isa, T: Byte>(isa: I, from: &[T]) -> I::Vector {
     let from: &[u8] = cast_slice(from);
-    let bytes = match from.first_chunk() {
-        Some(&bytes) => bytes,
-        None => from.iter().rev().fold(0u64, |word, &byte| word << 8 | u64::from(byte)).to_le_bytes(),
+    let bytes = match leading(from) {
+        Some(whole) => whole,
+        None => isa.load_quarter(from),
     };
     if T::FLIP == 0 { isa.widen_i8(bytes) } else { isa.widen_u8(bytes) }
 }

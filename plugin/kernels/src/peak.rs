@@ -1,7 +1,7 @@
 //! The fastest that one core can multiply and add, as a yardstick for the kernels.
 
 use crate::Cpu;
-use crate::isa::{Isa, LANES, enter, with_isa};
+use crate::isa::{Isa, enter, with_dot_isa};
 use std::hint::black_box;
 use std::time::Instant;
 
@@ -14,7 +14,7 @@ pub struct Peak {
 
 /// Takes a few tens of milliseconds.
 pub fn measure_peak(cpu: Cpu) -> Peak {
-    with_isa!(cpu, isa => Peak { float: rate::<_, false>(isa), integer: rate::<_, true>(isa) })
+    with_dot_isa!(cpu, isa => Peak { float: rate::<_, false>(isa), integer: rate::<_, true>(isa) })
 }
 
 fn rate<I: Isa, const INTEGER: bool>(isa: I) -> f64 {
@@ -38,5 +38,5 @@ fn rate<I: Isa, const INTEGER: bool>(isa: I) -> f64 {
         });
         start.elapsed().as_secs_f64()
     };
-    (ROUNDS * CHAINS * LANES * per_lane) as f64 / (0..40).map(time).fold(f64::INFINITY, f64::min)
+    (ROUNDS * CHAINS * I::LANES * per_lane) as f64 / (0..40).map(time).fold(f64::INFINITY, f64::min)
 }

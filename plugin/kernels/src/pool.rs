@@ -50,7 +50,7 @@ pub fn max_pool<T: Element>(
     input: &[T],
     output: &mut [T],
 ) -> Result {
-    let cpu = context.cpu();
+    let cpu = context.cpu().for_width(pool.channels);
     for_windows(context, pool, geometry, input, output, |windows, output| {
         vectorized!(cpu, isa => {
             let (min, max) = (isa.splat(pool.clamp.min.to_f32()), isa.splat(pool.clamp.max.to_f32()));
@@ -70,7 +70,7 @@ pub fn average_pool<T: Element>(
 ) -> Result {
     let area = pool.size[0].min(geometry.input[0]).saturating_mul(pool.size[1].min(geometry.input[1]));
     require(size_of::<T>() > 1 || area <= 1 << 23, "area of an 8-bit pooling window", area)?;
-    let cpu = context.cpu();
+    let cpu = context.cpu().for_width(pool.channels);
     for_windows(context, pool, geometry, input, output, |windows, output| {
         vectorized!(cpu, isa => {
             let (min, max) = (isa.splat(pool.clamp.min.to_f32()), isa.splat(pool.clamp.max.to_f32()));
@@ -106,7 +106,7 @@ struct Windows<'a, T> {
 }
 
 impl<T: Element> Windows<'_, T> {
-    /// `value` gives the results for up to eight channels of a window.
+    /// `value` gives the results for up to a vector's channels of a window.
     #[inline(always)]
     fn fill<I: Isa>(&self, isa: I, output: &mut [T], value: impl Fn(&Window<T>, Range<usize>) -> I::Vector) {
         let Self { input, rows, horizontal, channels, first } = *self;

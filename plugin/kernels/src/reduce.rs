@@ -1,8 +1,8 @@
 //! Reductions along one axis, and the softmax.
 
-use crate::element::Lanes;
+use crate::element::{Lanes, load_ints};
 use crate::error::{check_length, require};
-use crate::isa::{Isa, LANES, inlined, vectorized};
+use crate::isa::{Isa, inlined, vectorized};
 use crate::unary::exp_of_negative;
 use crate::{Byte, Context, Element, Result};
 
@@ -37,20 +37,20 @@ impl Reduce {
     #[inline(always)]
     pub(crate) fn row<I: Isa>(self, isa: I, row: &[f32]) -> I::Vector {
         let identity = isa.splat(self.identity());
-        let (blocks, rest) = row.as_chunks::<{ 4 * LANES }>();
-        let mut parts = [identity; 4];
+        let (blocks, mut parts) = (row.chunks_exact(4 * I::LANES), [identity; 4]);
+        let rest = blocks.remainder();
         for block in blocks {
-            for (part, values) in parts.iter_mut().zip(block.chunks_exact(LANES)) {
+            for (part, values) in parts.iter_mut().zip(block.chunks_exact(I::LANES)) {
                 *part = self.combine(isa, *part, f32::load(isa, values));
             }
         }
         let (low, high) = (self.combine(isa, parts[0], parts[1]), self.combine(isa, parts[2], parts[3]));
         let mut all = self.combine(isa, low, high);
-        for values in rest.chunks(LANES) {
+        for values in rest.chunks(I::LANES) {
             let present = isa.less(lane_numbers(isa), isa.splat(values.len() as f32));
             all = self.combine(isa, all, isa.select(present, f32::load(isa, values), identity));
         }
-        across_lanes(isa, all, inlined!(|a, b| self.combine(isa, a, b)))
+        isa.across_lanes(all, inlined!(|a, b| self.combine(isa, a, b)))
     }
 
     /// One result for each row of `len` elements.
@@ -58,28 +58,31 @@ impl Reduce {
     pub(crate) fn rows<I: Isa>(self, isa: I, len: usize, input: &[f32], output: &mut [f32]) {
         for (index, result) in output.iter_mut().enumerate() {
             let row = &input[index * len..][..len];
-            *result = isa.lanes(if self == Self::Sum { Self::Sum.row(isa, row) } else { self.row(isa, row) })[0];
+            *result = isa.lane(if self == Self::Sum { Self::Sum.row(isa, row) } else { self.row(isa, row) }, 0);
+        }
+    }
+
+    /// One result for each of the first columns of rows that lie `row_len` apart.
+    #[inline(always)]
+    fn columns<I: Isa>(self, isa: I, row_len: usize, input: &[f32], output: &mut [f32]) {
+        output.fill(self.identity());
+        // Blocks of rows keep the reads close together, and the rounding error of a long sum small.
+        for rows in input.chunks(row_len.saturating_mul(32)) {
+            for (index, results) in output.chunks_mut(I::LANES).enumerate() {
+                let mut block = isa.splat(self.identity());
+                for row in rows.chunks(row_len) {
+                    block = self.combine(isa, block, f32::load(isa, &row[index * I::LANES..]));
+                }
+                let all = self.combine(isa, f32::load(isa, results), block);
+                f32::fill(isa, results, inlined!(|_, _| all));
+            }
         }
     }
 }
 
 #[inline(always)]
 fn lane_numbers<I: Isa>(isa: I) -> I::Vector {
-    f32::load(isa, &[0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0])
-}
-
-/// Combines the eight lanes, and leaves the result in each.
-#[inline(always)]
-pub(crate) fn across_lanes<I: Isa>(
-    isa: I,
-    mut all: I::Vector,
-    combine: impl Fn(I::Vector, I::Vector) -> I::Vector,
-) -> I::Vector {
-    for distance in [4, 2, 1] {
-        let lanes = isa.lanes(all);
-        all = combine(all, bytemuck::cast::<[f32; LANES], _>(std::array::from_fn(|lane| lanes[lane ^ distance])));
-    }
-    all
+    isa.vector(|lane| lane as f32)
 }
 
 /// Reduces the middle axis of an input whose `shape` is `[outer, n, inner]`.
@@ -89,18 +92,7 @@ pub fn reduce(context: &mut Context, op: Reduce, shape: [usize; 3], input: &[f32
         vectorized!(cpu, isa => if inner == 1 {
             op.rows(isa, n, input, output);
         } else {
-            output.fill(op.identity());
-            // Blocks of rows keep the reads close together, and the rounding error of a long sum small.
-            for rows in input.chunks(inner.saturating_mul(32)) {
-                for (index, results) in output.chunks_mut(LANES).enumerate() {
-                    let mut block = isa.splat(op.identity());
-                    for row in rows.chunks(inner) {
-                        block = op.combine(isa, block, f32::load(isa, &row[index * LANES..]));
-                    }
-                    let all = op.combine(isa, f32::load(isa, results), block);
-                    f32::fill(isa, results, inlined!(|_, _| all));
-                }
-            }
+            op.columns(isa, inner, input, output);
         })
     })
 }
@@ -115,18 +107,23 @@ pub fn sum_bytes<T: Byte>(context: &mut Context, shape: [usize; 3], input: &[T],
                 *sum = input[index * n..][..n].iter().map(|&byte| byte.into()).sum::<i32>();
             }
         } else {
-            output.fill(0);
-            for rows in input.chunks(inner.saturating_mul(32)) {
-                for (index, sums) in bytemuck::cast_slice_mut(output).chunks_mut(LANES).enumerate() {
-                    let mut all = f32::load(isa, sums);
-                    for row in rows.chunks(inner) {
-                        all = isa.int_add(all, crate::element::load_ints(isa, &row[index * LANES..]));
-                    }
-                    f32::fill(isa, sums, inlined!(|_, _| all));
-                }
-            }
+            sum_columns(isa, inner, input, output);
         })
     })
+}
+
+#[inline(always)]
+fn sum_columns<I: Isa, T: Byte>(isa: I, row_len: usize, input: &[T], output: &mut [i32]) {
+    output.fill(0);
+    for rows in input.chunks(row_len.saturating_mul(32)) {
+        for (index, sums) in bytemuck::cast_slice_mut(output).chunks_mut(I::LANES).enumerate() {
+            let mut all = f32::load(isa, sums);
+            for row in rows.chunks(row_len) {
+                all = isa.int_add(all, load_ints(isa, &row[index * I::LANES..]));
+            }
+            f32::fill(isa, sums, inlined!(|_, _| all));
+        }
+    }
 }
 
 /// Calls `run` with the input that some neighbouring outputs reduce: whole rows if `inner` is 1, and otherwise the
@@ -158,7 +155,7 @@ fn for_columns<A: Sync, B: Send>(
 pub fn softmax(context: &mut Context, row_len: usize, beta: f32, input: &[f32], output: &mut [f32]) -> Result {
     check_length("output", output.len(), &[input.len()])?;
     require(input.len().is_multiple_of(row_len), "length of a softmax row", row_len)?;
-    let cpu = context.cpu();
+    let cpu = context.cpu().for_width(row_len);
     context.for_chunks(
         output,
         row_len,
@@ -189,10 +186,12 @@ pub(crate) fn softmax_rows<I: Isa>(isa: I, row_len: usize, beta: f32, input: &[f
 
 #[inline(always)]
 fn update<I: Isa>(isa: I, values: &mut [f32], function: impl Fn(I::Vector) -> I::Vector) {
-    let (vectors, rest) = values.as_chunks_mut::<LANES>();
-    for vector in vectors {
-        *vector = isa.lanes(function(bytemuck::cast(*vector)));
+    let mut vectors = values.chunks_exact_mut(I::LANES);
+    for vector in vectors.by_ref() {
+        // SAFETY: the chunk is a vector long.
+        unsafe { isa.write(vector.as_mut_ptr(), function(isa.read(vector.as_ptr()))) };
     }
+    let rest = vectors.into_remainder();
     if !rest.is_empty() {
         isa.store_part(rest, function(isa.load_part(rest)));
     }
@@ -207,10 +206,10 @@ pub fn argmax<T: Element, O: From<i32> + Send>(
 ) -> Result {
     check_length("input", input.len(), &[output.len(), row_len])?;
     require(output.is_empty() || (1..=i32::MAX as usize).contains(&row_len), "length of an argmax row", row_len)?;
-    let cpu = context.cpu();
+    let cpu = context.cpu().for_width(row_len);
     context.for_chunks(output, 1, row_len / 2 + 8, |first, output| {
         let rows = input[first * row_len..].chunks_exact(row_len).zip(output);
-        if size_of::<T>() == 1 && (LANES..=KEY_STEP).contains(&row_len) {
+        if size_of::<T>() == 1 && (cpu.lanes()..=KEY_STEP).contains(&row_len) {
             return vectorized!(cpu, isa => for (row, index) in rows {
                 *index = largest_byte(isa, row).into();
             });
@@ -230,12 +229,12 @@ const KEY_STEP: usize = 1 << 15;
 fn largest_byte<I: Isa, T: Element>(isa: I, row: &[T]) -> i32 {
     let keys = inlined!(|at: usize| {
         let indices = isa.sub(isa.splat(-(at as i32) as f32), lane_numbers(isa));
-        isa.mul_add(T::load(isa, &row[at..at + LANES]), isa.splat(KEY_STEP as f32), indices)
+        isa.mul_add(T::load(isa, &row[at..at + I::LANES]), isa.splat(KEY_STEP as f32), indices)
     });
-    let mut best = keys(row.len() - LANES);
-    for vector in 0..(row.len() - 1) / LANES {
-        best = isa.max(best, keys(vector * LANES));
+    let mut best = keys(row.len() - I::LANES);
+    for vector in 0..(row.len() - 1) / I::LANES {
+        best = isa.max(best, keys(vector * I::LANES));
     }
-    let best = isa.round_to_int(across_lanes(isa, best, inlined!(|a, b| isa.max(a, b))));
-    (isa.lanes(best)[0].to_bits().wrapping_neg() % KEY_STEP as u32) as i32
+    let best = isa.round_to_int(isa.across_lanes(best, inlined!(|a, b| isa.max(a, b))));
+    (isa.lane(best, 0).to_bits().wrapping_neg() % KEY_STEP as u32) as i32
 }

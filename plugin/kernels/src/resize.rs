@@ -3,7 +3,7 @@
 use crate::context::Scratch;
 use crate::element::{HALVES_UP, Lanes};
 use crate::error::{check_length, require};
-use crate::isa::{Isa, LANES, inlined, vectorized};
+use crate::isa::{Isa, inlined, vectorized};
 use crate::{Context, Element, Result};
 
 /// Where one output row or column comes from: `low + (high - low) * weight`.
@@ -39,7 +39,7 @@ pub fn resize_bilinear<T: Element>(
     }
     // Output rows that share source rows go to one task, which resizes those horizontally once.
     let band = (rows.len().div_ceil(height) * 4).min(64);
-    let (cpu, band_len) = (context.cpu(), band.saturating_mul(columns.len() * channels));
+    let (cpu, band_len) = (context.cpu().for_width(channels), band.saturating_mul(columns.len() * channels));
     let resize = Resize { input, height, width, channels, rows, columns };
     context.for_chunks_with_scratch(
         output,
@@ -62,7 +62,7 @@ impl<T: Element> Resize<'_, T> {
     #[inline(always)]
     fn band<I: Isa>(&self, isa: I, first_row: usize, output: &mut [T], scratch: &mut Scratch) -> Result {
         let pixels = (STRIP / self.channels).clamp(1, self.columns.len());
-        let line = (pixels * self.channels).next_multiple_of(LANES) + LANES;
+        let line = (pixels * self.channels).next_multiple_of(I::LANES) + I::LANES;
         let (mut low, mut high) = scratch.window.take::<f32>(2 * line)?.split_at_mut(line);
         for (strip, columns) in self.columns.chunks(pixels).enumerate() {
             let mut held = [usize::MAX; 2];
@@ -95,12 +95,12 @@ impl<T: Element> Resize<'_, T> {
     fn resize_row<I: Isa>(&self, isa: I, row: usize, columns: &[Sample], line: &mut [f32]) {
         let input = &self.input[row * self.width * self.channels..];
         for (pixel, sample) in columns.iter().enumerate() {
-            for channel in (0..self.channels).step_by(LANES) {
+            for channel in (0..self.channels).step_by(I::LANES) {
                 let low = T::load(isa, &input[sample.low * self.channels + channel..]);
                 let high = T::load(isa, &input[sample.high * self.channels + channel..]);
                 let value = isa.mul_add(isa.sub(high, low), isa.splat(sample.weight), low);
                 let value = if size_of::<T>() == 1 { isa.add(value, isa.splat(HALVES_UP)) } else { value };
-                line[pixel * self.channels + channel..][..LANES].copy_from_slice(&isa.lanes(value));
+                line[pixel * self.channels + channel..][..I::LANES].copy_from_slice(bytemuck::cast_slice(&[value]));
             }
         }
     }

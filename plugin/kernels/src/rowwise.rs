@@ -5,7 +5,7 @@
 use crate::binary::{Side, floats};
 use crate::context::Disjoint;
 use crate::error::{check_length, require};
-use crate::isa::{Isa, LANES, enter, with_isa};
+use crate::isa::{Isa, MAX_LANES, enter, with_isa};
 use crate::{Binary, Clamp, Context, Reduce, Result, Unary, unary};
 use std::ops::Range;
 use std::slice;
@@ -148,7 +148,7 @@ impl RowProgram {
             (targets[*step], rest, end) = (Some(Disjoint::new(own)), later, range.end);
         }
         let group = (GROUP_LEN / self.row_len).clamp(1, self.rows.max(1));
-        let slot_len = (group * self.row_len).next_multiple_of(2 * LANES);
+        let slot_len = (group * self.row_len).next_multiple_of(MAX_LANES);
         let slots = self.slots.iter().max().map_or(0, |&last| usize::from(last) + 1);
         let cycles = self.steps.len() * self.row_len.div_ceil(4);
         context.for_chunks_with_scratch(&mut vec![(); self.rows], 1, cycles, |first, rows, scratch| {

@@ -1,7 +1,7 @@
 //! Transposing a matrix whose rows may lie apart.
 
 use crate::element::Lanes;
-use crate::isa::{Isa, LANES, vectorized};
+use crate::isa::{Isa, MAX_LANES, vectorized};
 use crate::{Cpu, Error, Result};
 use bytemuck::Pod;
 
@@ -19,6 +19,7 @@ pub fn transpose<T: Pod>(
     }
     check_reach("input", input.len(), rows, input_stride, columns)?;
     check_reach("output", output.len(), columns, output_stride, rows)?;
+    let cpu = cpu.for_width(rows.min(columns));
     vectorized!(cpu, isa => transpose_blocks(isa, [rows, columns], input, input_stride, output, output_stride));
     Ok(())
 }
@@ -38,18 +39,19 @@ pub(crate) fn transpose_blocks<I: Isa, T: Pod>(
     output: &mut [T],
     output_stride: usize,
 ) {
-    for top in (0..rows).step_by(LANES) {
-        let height = (rows - top).min(LANES);
-        for left in (0..columns).step_by(LANES) {
-            let width = (columns - left).min(LANES);
+    // The last block of each axis steps back to be whole.
+    let (height, width) = (rows.min(I::LANES), columns.min(I::LANES));
+    for top in (0..rows).step_by(I::LANES).map(|top| top.min(rows - height)) {
+        for left in (0..columns).step_by(I::LANES).map(|left| left.min(columns - width)) {
             let (input, output) = (&input[top * input_stride + left..], &mut output[left * output_stride + top..]);
-            if size_of::<T>() == 4 && align_of::<T>() == 4 && height == LANES && width == LANES {
-                let mut block = [isa.splat(0.0); LANES];
+            if size_of::<T>() == 4 && align_of::<T>() == 4 && height == I::LANES && width == I::LANES {
+                let block = &mut [isa.zero(); MAX_LANES][..I::LANES];
                 for (row, vector) in block.iter_mut().enumerate() {
-                    *vector = f32::load(isa, bytemuck::cast_slice(&input[row * input_stride..][..LANES]));
+                    *vector = f32::load(isa, bytemuck::cast_slice(&input[row * input_stride..][..I::LANES]));
                 }
-                for (column, vector) in isa.transpose(block).into_iter().enumerate() {
-                    output[column * output_stride..][..LANES].copy_from_slice(bytemuck::cast_slice(&isa.lanes(vector)));
+                isa.transpose(block);
+                for (column, &vector) in block.iter().enumerate() {
+                    output[column * output_stride..][..I::LANES].copy_from_slice(bytemuck::cast_slice(&[vector]));
                 }
             } else {
                 for column in 0..width {

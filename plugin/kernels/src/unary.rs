@@ -37,8 +37,8 @@ pub fn unary(context: &mut Context, function: Unary, input: &[f32], output: &mut
         Unary::Logistic | Unary::Swish | Unary::Tanh | Unary::Exp | Unary::Log | Unary::Gelu | Unary::GeluTanh => 64,
         _ => 12,
     };
-    context.for_chunks(output, 32, cycles, |first, output| {
-        with_isa!(cpu, isa => apply(isa, function, &input[first * 32..][..output.len()], output));
+    context.for_chunks(output, 64, 2 * cycles, |first, output| {
+        with_isa!(cpu, isa => apply(isa, function, &input[first * 64..][..output.len()], output));
     })
 }
 

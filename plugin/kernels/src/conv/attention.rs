@@ -5,7 +5,7 @@ use super::output_stage::Floats;
 use crate::context::Scratch;
 use crate::element::Lanes;
 use crate::error::{check_length, require, volume};
-use crate::isa::{Isa, LANES, inlined, vectorized};
+use crate::isa::{Isa, inlined, vectorized};
 use crate::reduce::softmax_rows;
 use crate::{Context, Epilogue, Error, Result};
 
@@ -99,7 +99,7 @@ impl Attention<'_> {
         let product = MatrixProduct { rows, depth, columns: len, a, a_step, b, target: 0, target_step: len };
         let table = Floats::new(scores, len, &Epilogue::default())?;
         // SAFETY: the scores are this thread's, and have just those rows.
-        unsafe { product.run(isa, 0..len.div_ceil(LANES), &table, [&mut scratch.rows, &mut scratch.panel])? };
+        unsafe { product.run(isa, 0..len.div_ceil(I::LANES), &table, [&mut scratch.rows, &mut scratch.panel])? };
 
         let a = if let Some(mask) = self.mask {
             for (row, (scores, masked)) in scores.chunks_exact(len).zip(weights.chunks_exact_mut(len)).enumerate() {
@@ -124,6 +124,6 @@ impl Attention<'_> {
         let (b, target) = (self.values.matrix(image, head), row * channels);
         let product = MatrixProduct { rows, depth: len, columns: channels, a, a_step: len, b, target, target_step };
         // SAFETY: these are rows of the output, and no other task has them.
-        unsafe { product.run(isa, 0..channels.div_ceil(LANES), out, [&mut scratch.rows, &mut scratch.panel]) }
+        unsafe { product.run(isa, 0..channels.div_ceil(I::LANES), out, [&mut scratch.rows, &mut scratch.panel]) }
     }
 }

@@ -5,7 +5,6 @@ use crate::buffer::Buffer;
 use crate::context::SPREAD_CYCLES;
 use crate::error::{check_length, require, volume};
 use crate::geometry::Axis;
-use crate::isa::LANES;
 use crate::{Context, Element, Filter, Geometry, Result};
 use std::ops::Range;
 
@@ -78,7 +77,7 @@ impl Block {
             (small && sane && !patched && !filter.transposed).then_some(())?;
             weights = weights.saturating_add(filter.outputs * filter.inputs * element_size);
             cycles = cycles
-                .saturating_add((outputs / LANES * filter.size[0] * filter.size[1]).saturating_mul(filter.inputs) / 2);
+                .saturating_add((outputs / 8 * filter.size[0] * filter.size[1]).saturating_mul(filter.inputs) / 2);
         }
         inner.iter().for_each(|link| largest = largest.max(link.geometry.output[0] * link.output_row() * element_size));
         let [height, width] = last.geometry.output;

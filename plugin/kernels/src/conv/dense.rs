@@ -4,35 +4,38 @@
 //! stages the block's window. Each pixel's inputs are then a few segments at fixed offsets from one address, so there
 //! is neither an image-sized patch matrix nor a table of pointers for each tap.
 
-use super::dot::{FloatDot, WideningDot};
+use super::dot::{self, FloatDot, WideningDot};
 use super::live::live_channels;
 use super::output_stage::{OutputStage, Row};
-use super::panels::{Panels, Run, Step, Supply};
+use super::panels::{Panels, Run, Supply};
 use super::product::{
     Float16Product, FloatProduct, IntegerProduct, ScaledProduct, SparseProduct, StreamingProduct, WideningProduct,
 };
-use super::source::Source;
-use super::tile::{SPARE_ROWS, Tiles, UNEVEN_ROWS};
+use super::source::{Source, with_isa_for};
+use super::tile::{SPARE_ROWS, Tiles, UNEVEN_ROWS, excess, tile_height};
 use super::window::{Span, stage};
 use crate::buffer::Buffer;
 use crate::context::Scratch;
 use crate::error::volume;
 use crate::geometry::Axis;
-use crate::isa::{Isa, LANES, vectorized, with_isa};
+use crate::isa::{Isa, MAX_LANES, enter};
 use crate::{Context, Result};
 use std::ops::Range;
 
 /// Up to this many pixels, weights are used too little to share them between rows of a tile.
 const FEW_PIXELS: usize = 2;
 pub(super) const MIN_PIXELS_PER_THREAD: usize = 18;
-/// With fewer panels, looking for inputs that are zero would be a large part of the work.
-const MIN_PANELS_TO_SKIP: usize = 8;
+/// With fewer output channels, looking for inputs that are zero would be a large part of the work.
+const MIN_OUTPUTS_TO_SKIP: usize = 64;
 pub(super) const MIN_CYCLES_BY_CHANNELS: usize = 80_000;
 /// At least this many bytes of weights, for at most this many pixels, are worth fetching ahead.
 const STREAMED_BYTES: usize = 100_000;
 const STREAMED_PIXELS: usize = 120;
 /// No task is much longer than this, so that the deadline is looked at in time.
 pub(super) const MAX_TASK_CYCLES: usize = 4_000_000;
+
+/// The bytes after a window, which may be read: a step's padding, and then a vector.
+pub(super) const SLACK: usize = 4 + 4 * MAX_LANES;
 
 /// Where output pixels go: pixel `(y, x)` of an image starts at `origin + [image, y, x] . steps`.
 #[derive(Clone, Copy)]
@@ -74,9 +77,11 @@ impl<S: Source, K: OutputStage> Dense<'_, S, K> {
         let cpu = self.panels.cpu;
         if let Some(packed) = self.as_matrix_vector(context) {
             // SAFETY: the caller's promise.
-            return vectorized!(cpu, isa => unsafe { self.matrix_vector(isa, packed, context.own_scratch()) });
+            return unsafe {
+                with_isa_for!(S, cpu, isa => enter!(isa, self.matrix_vector(isa, packed, context.own_scratch())))
+            };
         }
-        if let Some(size) = with_isa!(cpu, isa => self.winograd_patch(isa)) {
+        if let Some(size) = with_isa_for!(S, cpu, isa => self.winograd_patch(isa)) {
             // SAFETY: the caller's promise.
             return unsafe { if size == 2 { self.winograd::<2, 4>(context) } else { self.winograd::<4, 6>(context) } };
         }
@@ -92,7 +97,7 @@ impl<S: Source, K: OutputStage> Dense<'_, S, K> {
         context.for_tasks(
             cuts.threads,
             tasks,
-            &|task, scratch| vectorized!(cpu, isa => self.task(isa, &cuts, task, scratch)),
+            &|task, scratch| with_isa_for!(S, cpu, isa => enter!(isa, self.task(isa, &cuts, task, scratch))),
         )
     }
 
@@ -105,13 +110,14 @@ impl<S: Source, K: OutputStage> Dense<'_, S, K> {
         let (panels, [vertical, horizontal]) = (self.panels, self.axes);
         let (height, width) = (vertical.output, horizontal.output);
         let panel_count = panels.count();
-        let pixel_cycles = (panels.steps * if S::INTEGER { 2 } else { 1 } + 4) * panel_count / 2;
+        let (step, size) = (4 * panels.lanes, with_isa_for!(S, panels.cpu, isa => operand_size::<S, _>(isa)));
+        let pixel_cycles = (panels.steps * if size == 2 { 2 } else { 1 } + 4) * panel_count * panels.lanes / 16;
         // Small weights stay in the first-level cache beside a small block. Large ones want many pixels for each read.
         let spread = vertical.stride.min(vertical.taps) * horizontal.stride.min(horizontal.taps);
-        let input_bytes = spread.saturating_mul(self.channels * if S::INTEGER { 2 } else { 4 }).max(1);
-        let mut pixels = match panels.steps * panel_count * size_of::<Step>() {
-            ..=16_384 if !S::INTEGER => 24_576 / input_bytes.saturating_add(panel_count * size_of::<Step>()),
-            _ => 160_000 / input_bytes,
+        let input_bytes = spread.saturating_mul(self.channels * size).max(1);
+        let mut pixels = match panels.steps * panel_count * step {
+            ..=16_384 if !S::INTEGER => 24_576 / input_bytes.saturating_add(panel_count * step),
+            _ => 20_000 * panels.lanes / input_bytes,
         };
         pixels = pixels.clamp(24, 264).min((MAX_TASK_CYCLES / (panels.steps * panels.groups).max(1)).max(1));
         let area = height.saturating_mul(width);
@@ -131,7 +137,7 @@ impl<S: Source, K: OutputStage> Dense<'_, S, K> {
             // Rounding a few pixels up to whole tiles of every height would leave one thread most of the work.
             let tile = if even > 120 {
                 24
-            } else if panel_count == 1 {
+            } else if panel_count == 1 || panels.lanes > 8 {
                 8
             } else {
                 2
@@ -158,21 +164,27 @@ impl<S: Source, K: OutputStage> Dense<'_, S, K> {
         let (panels, pairs) = (self.panels, self.pairs_per_group());
         let share = pairs * panels.groups * share / cuts.shares..pairs * panels.groups * (share + 1) / cuts.shares;
         let segments = self.segments(&layout, &mut scratch.segments)?;
-        let plain_rows = !(K::SCALES_ROWS || S::INTEGER && I::DOTS_BYTES);
-        let even = plain_rows && segments.len() == 1 && spans[0].outputs.len() == 1;
-        let rows = self.rows::<I>(image, &spans, &layout, even && !panels.has_few_outputs(), &mut scratch.rows)?;
+        let even = !K::SCALES_ROWS && segments.len() == 1 && spans[0].outputs.len() == 1;
+        let has_excess = S::INTEGER && I::DOTS_BYTES && panels.zero_point != 0;
+        let ends_only = even && !panels.has_few_outputs && !has_excess;
+        let rows = self.rows::<I>(image, &spans, &layout, ends_only, &mut scratch.rows)?;
         let spacing = even.then_some([layout.outputs[1], self.placement.steps[2]]);
-        let live = if even { self.live::<I>(image, &spans, &mut scratch.live)? } else { None };
+        let live = if even && !S::INTEGER { self.live::<I>(image, &spans, &mut scratch.live)? } else { None };
         for group in share.start / pairs..share.end.div_ceil(pairs) {
             let (first, end) = (share.start.saturating_sub(group * pairs), share.end - group * pairs);
             let operands = layout.start.wrapping_add(group * panels.view.inputs * S::operand_size::<I>());
-            if S::INTEGER && I::DOTS_BYTES {
-                // SAFETY: the rows and segments address the window, which has slack for a segment's padding.
-                unsafe { self.sum_operands(operands, segments, panels.steps_per_segment, rows) };
-            }
+            let excess = if const { S::INTEGER && I::DOTS_BYTES } {
+                let (windows, sources) =
+                    ((operands, segments, panels.steps_per_segment), rows.iter().map(|row| row.source));
+                // SAFETY: the rows and segments address the window, which has slack.
+                unsafe { excess(isa, windows, sources, panels.zero_point, &mut scratch.excess)? }
+            } else {
+                &[]
+            };
             let tiles = Tiles {
                 operands,
                 panel_sums: &[],
+                excess,
                 rows,
                 spacing,
                 segments,
@@ -202,7 +214,7 @@ impl<S: Source, K: OutputStage> Dense<'_, S, K> {
             return Ok(Layout::new(start, steps, horizontal.input, pixel));
         }
         let len = volume("window", &[spans[0].len, spans[1].len, pixel])?;
-        let window = window.take::<u8>(len + LANES)?;
+        let window = window.take::<u8>(len + SLACK)?;
         stage(isa, self.source, image, self.channels, spans, &mut window[..len]);
         Ok(Layout::new(window.as_ptr().cast(), [spans[0].steps(), spans[1].steps()], spans[1].len, pixel))
     }
@@ -212,7 +224,7 @@ impl<S: Source, K: OutputStage> Dense<'_, S, K> {
     fn live<'b, I: Isa>(&self, image: usize, spans: &[Span; 2], buffer: &'b mut Buffer) -> Result<Option<&'b [u32]>> {
         let (panels, channels, [ys, xs]) = (self.panels, self.channels, [&spans[0].outputs, &spans[1].outputs]);
         let is_pointwise = panels.steps == channels && self.axes.iter().all(Axis::is_identity);
-        let repays = I::UNROLLS && panels.count() >= MIN_PANELS_TO_SKIP && (4 * LANES..1 << 24).contains(&channels);
+        let repays = I::UNROLLS && panels.outputs >= MIN_OUTPUTS_TO_SKIP && (32..1 << 24).contains(&channels);
         let Some(input) = self.source.operands().filter(|_| is_pointwise && repays) else { return Ok(None) };
         let first = (image * self.axes[0].input + ys.start) * self.axes[1].input + xs.start;
         let live = live_channels(&input[first * channels..][..xs.len() * channels], channels, buffer)?;
@@ -241,13 +253,16 @@ impl<S: Source, K: OutputStage> Dense<'_, S, K> {
             for (x, row) in line.iter_mut().enumerate().skip(skipped) {
                 (row.source, row.target) = (source, target);
                 (source, target) = (source.wrapping_add(source_step), target.wrapping_add(steps[2]));
-                if K::SCALES_ROWS || S::INTEGER && I::DOTS_BYTES {
+                if K::SCALES_ROWS {
                     // Only a batch that was taken as one long row changes its quantisation along the way.
                     let along = if self.axes[1].is_identity() { xs.start + x } else { 0 };
                     let at = (image * self.axes[0].input * self.axes[1].input + along) * self.channels;
-                    (row.scale, row.zero_point) = (self.source.scale(at), (self.source.zero::<I>(at) as i8).into());
+                    (row.scale, row.zero_point) = (self.source.scale(at), self.source.zero::<I>(at));
                 }
             }
+        }
+        if !K::SCALES_ROWS {
+            pixels[0].zero_point = self.source.zero::<I>(0);
         }
         spare.fill(pixels[pixels.len() - 1]);
         Ok(rows)
@@ -267,47 +282,35 @@ impl<S: Source, K: OutputStage> Dense<'_, S, K> {
     }
 
     /// # Safety
-    /// So many steps of every segment of every row lie within the operands, which are bytes.
-    #[inline(always)]
-    pub(super) unsafe fn sum_operands(&self, operands: *const u8, segments: &[usize], steps: usize, rows: &mut [Row]) {
-        let (zero_point, len) = (i32::from(self.panels.zero_point), steps * 4);
-        for row in rows {
-            row.excess = 0;
-            for segment in segments.iter().filter(|_| zero_point != 0) {
-                // SAFETY: the caller's promise.
-                let bytes = unsafe { std::slice::from_raw_parts(operands.add(row.source + segment).cast::<i8>(), len) };
-                let sum = bytes.iter().fold(0i32, |sum, &byte| sum.wrapping_add(byte.into()));
-                row.excess = row.excess.wrapping_add(sum.wrapping_mul(zero_point));
-            }
-        }
-    }
-
-    /// # Safety
     /// As for [`Tiles::by_pair`].
     #[inline(always)]
     unsafe fn multiply<I: Isa>(
         &self,
         isa: I,
-        (tiles, live): (Tiles, Option<&[u32]>),
+        (tiles, live): (Tiles<I>, Option<&[u32]>),
         group: usize,
         mut range: Range<usize>,
         packing: &mut [Buffer; 2],
         widened: &mut Buffer,
     ) -> Result {
         let (out, few) = (self.out, tiles.pixels() <= FEW_PIXELS);
+        let (zero_point, tall) = (self.panels.zero_point, tiles.pixels() / tile_height::<I>());
         let streams = I::UNROLLS
             && !self.panels.is_float16()
-            && matches!(self.supply, Supply::Packed(all) if size_of_val(all) >= STREAMED_BYTES)
+            && matches!(self.supply, Supply::Packed(all) if all.bytes() >= STREAMED_BYTES)
             && tiles.pixels() <= STREAMED_PIXELS;
         while !range.is_empty() {
             let count = match range.len() {
                 8.. if few => 8,
                 4.. if few => 4,
-                3 if !few && !S::INTEGER => 3,
+                3 if !few && (!S::INTEGER || I::DOTS_BYTES) => 3,
                 left => left.min(2),
             };
             let first = group * self.panels.per_group() + range.start;
-            if let (true, Some(steps)) = (few && !S::INTEGER, self.panels.float16(&self.supply, first..first + count)) {
+            if !S::INTEGER
+                && few
+                && let Some(steps) = self.panels.float16::<I>(&self.supply, first..first + count)
+            {
                 let tiles = Tiles {
                     panels: steps,
                     steps_per_segment: tiles.steps_per_segment / 2,
@@ -323,25 +326,34 @@ impl<S: Source, K: OutputStage> Dense<'_, S, K> {
             let tiles = Tiles { panels: steps, panel_sums: sums, first_panel: range.start, ..tiles };
             // SAFETY: the caller's promise.
             unsafe {
-                match (S::operand_size::<I>(), few, live) {
-                    (4, _, _) if self.panels.has_few_outputs() => tiles.by_dot_products(isa, FloatDot, out),
-                    (2, _, _) if self.panels.has_few_outputs() => {
-                        tiles.by_dot_products(isa, WideningDot { zero_point: self.panels.zero_point }, out)
+                if const { I::LANES == dot::LANES && !(S::INTEGER && I::DOTS_BYTES) } && self.panels.has_few_outputs {
+                    if S::INTEGER {
+                        tiles.by_dot_products(isa, WideningDot { zero_point }, out);
+                    } else {
+                        tiles.by_dot_products(isa, FloatDot, out);
                     }
-                    (4, false, Some(live)) => tiles.by_pair(isa, count, SparseProduct { live }, out),
-                    (4, true, Some(live)) => tiles.by_row(isa, count, SparseProduct { live }, out),
-                    (4, false, _) if streams => {
-                        tiles.by_pair(isa, count, StreamingProduct::new(steps, tiles.pixels() / 6), out)
+                } else if !S::INTEGER {
+                    match (few, live) {
+                        (false, Some(live)) => tiles.by_pair(isa, count, SparseProduct { live }, out),
+                        (true, Some(live)) => tiles.by_row(isa, count, SparseProduct { live }, out),
+                        (false, _) if streams => {
+                            tiles.by_pair(isa, count, StreamingProduct::<false>::new(steps, tall), out)
+                        }
+                        (false, _) => tiles.by_pair(isa, count, FloatProduct, out),
+                        (true, _) => tiles.by_row(isa, count, FloatProduct, out),
                     }
-                    (4, false, _) => tiles.by_pair(isa, count, FloatProduct, out),
-                    (4, true, _) => tiles.by_row(isa, count, FloatProduct, out),
-                    (2, false, _) => self.widen(isa, tiles, widened)?.by_pair(isa, count, IntegerProduct, out),
-                    (2, true, _) if self.panels.zero_point == 0 => tiles.by_row(isa, count, ScaledProduct, out),
-                    (2, true, _) => {
-                        tiles.by_row(isa, count, WideningProduct { zero_point: self.panels.zero_point }, out)
+                } else if I::DOTS_BYTES {
+                    match few {
+                        false if streams => tiles.by_pair(isa, count, StreamingProduct::<true>::new(steps, tall), out),
+                        false => tiles.by_pair(isa, count, IntegerProduct, out),
+                        true => tiles.by_row(isa, count, IntegerProduct, out),
                     }
-                    (_, false, _) => tiles.by_pair(isa, count, IntegerProduct, out),
-                    (_, true, _) => tiles.by_row(isa, count, IntegerProduct, out),
+                } else {
+                    match few {
+                        false => self.widen(isa, tiles, widened)?.by_pair(isa, count, IntegerProduct, out),
+                        true if zero_point == 0 => tiles.by_row(isa, count, ScaledProduct, out),
+                        true => tiles.by_row(isa, count, WideningProduct { zero_point }, out),
+                    }
                 }
             }
             range.start += count;
@@ -351,20 +363,24 @@ impl<S: Source, K: OutputStage> Dense<'_, S, K> {
 
     /// The same tiles, over a copy of their panels in 16 bits. Storing that for good would double the model's memory.
     #[inline(always)]
-    fn widen<'b, I: Isa>(&self, isa: I, tiles: Tiles<'b>, widened: &'b mut Buffer) -> Result<Tiles<'b>> {
+    fn widen<'b, I: Isa>(&self, isa: I, tiles: Tiles<'b, I>, widened: &'b mut Buffer) -> Result<Tiles<'b, I>> {
         let (steps, zero_point) = (tiles.steps_per_segment.max(1), self.panels.zero_point);
         let steps_per_segment = (self.panels.taps_per_segment * self.panels.view.inputs).div_ceil(2);
         let len = tiles.panels.len() / steps * steps_per_segment;
-        let panels = widened.take::<Step>(len + 1)?;
+        let panels = widened.take::<I::Vector>(len + 1)?;
         // A segment's last half step may be only padding. The next segment then overwrites it.
         for (index, segment) in tiles.panels.chunks_exact(steps).enumerate() {
             for (halves, &step) in panels[index * steps_per_segment..].as_chunks_mut::<2>().0.iter_mut().zip(segment) {
-                halves[0] = isa.lanes(isa.widen_half(bytemuck::cast(step), 0, zero_point));
-                halves[1] = isa.lanes(isa.widen_half(bytemuck::cast(step), 1, zero_point));
+                halves[0] = isa.widen_half(step, 0, zero_point);
+                halves[1] = isa.widen_half(step, 1, zero_point);
             }
         }
         Ok(Tiles { panels: &panels[..len], steps_per_segment, ..tiles })
     }
+}
+
+fn operand_size<S: Source, I: Isa>(_: I) -> usize {
+    S::operand_size::<I>()
 }
 
 /// Where a block's operands lie. Distances are in bytes, `[vertical, horizontal]`.

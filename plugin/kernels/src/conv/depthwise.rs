@@ -1,19 +1,18 @@
 //! Convolution in which each output channel reads one input channel.
 //!
-//! Bytes are summed as floats too. That is exact, because no sum of [`MAX_TAPS`] products reaches 2^24, and one fused
-//! multiply-add is faster than any integer multiplication and addition.
+//! The rare 8-bit layers that `byte_depthwise` leaves are summed as floats too. That is exact, because no sum of
+//! [`MAX_TAPS`] products reaches 2^24.
 
 use super::filter::Filter;
 use super::output_stage::{OutputStage, Place, Row};
-use super::panels::{Step, first_channel};
+use super::panels::first_channel;
 use super::source::{Reader, Source};
 use crate::buffer::Buffer;
 use crate::context::TASK_CYCLES;
-use crate::element::Lanes;
 use crate::error::volume;
 use crate::geometry::Axis;
-use crate::isa::{Isa, LANES, enter, inlined, opaque, opaque_address, with_isa};
-use crate::{Context, Result, Weights};
+use crate::isa::{Isa, MAX_LANES, enter, inlined, opaque, opaque_address, with_isa};
+use crate::{Context, Cpu, Result, Weights};
 use std::ops::Range;
 
 const MAX_TAPS: usize = 256;
@@ -21,6 +20,7 @@ const MAX_LINES: usize = 8;
 
 /// For each vector of output channels, its bias and then its taps.
 pub(super) struct Taps {
+    cpu: Cpu,
     data: Buffer,
     count: usize,
     inputs: usize,
@@ -32,22 +32,31 @@ impl Taps {
         filter.inputs == 1 && filter.groups > 1 && !filter.transposed && filter.size[0] * filter.size[1] <= MAX_TAPS
     }
 
-    pub fn pack(filter: &Filter, weights: &Weights, zero_point: i32, bias: impl Fn(usize) -> f32) -> Result<Self> {
+    pub fn pack(
+        cpu: Cpu,
+        filter: &Filter,
+        weights: &Weights,
+        zero_point: i32,
+        bias: impl Fn(usize) -> f32,
+    ) -> Result<Self> {
         let (view, count, outputs) = (filter.view(), filter.size[0] * filter.size[1], filter.outputs);
         let (mut data, mut floats) = (Buffer::default(), Buffer::default());
         let weights = weights.to_floats(zero_point, &mut floats)?;
-        let steps = data.take::<Step>(volume("packed filter", &[outputs.div_ceil(LANES), count + 1])?)?;
-        for (vector, steps) in steps.chunks_exact_mut(count + 1).enumerate() {
-            let output = |lane: usize| (first_channel(vector, outputs) + lane).min(outputs - 1);
-            steps[0] = std::array::from_fn(|lane| bias(output(lane)));
-            for (tap, step) in steps[1..].iter_mut().enumerate() {
-                *step = match weights[view.index(output(0), 0, tap)..].first_chunk() {
-                    Some(&adjacent) if view.output_step == 1 => adjacent,
-                    _ => std::array::from_fn(|lane| weights[view.index(output(lane), 0, tap)]),
-                };
+        let cpu = cpu.for_width(outputs);
+        let lanes = cpu.lanes();
+        let packed = data.take::<f32>(volume("packed filter", &[outputs.div_ceil(lanes), count + 1, lanes])?)?;
+        for (vector, packed) in packed.chunks_exact_mut((count + 1) * lanes).enumerate() {
+            let output = |lane: usize| (first_channel(vector, outputs, lanes) + lane).min(outputs - 1);
+            let (biases, steps) = packed.split_at_mut(lanes);
+            biases.iter_mut().enumerate().for_each(|(lane, to)| *to = bias(output(lane)));
+            for (tap, step) in steps.chunks_exact_mut(lanes).enumerate() {
+                match weights[view.index(output(0), 0, tap)..].get(..lanes) {
+                    Some(adjacent) if view.output_step == 1 => step.copy_from_slice(adjacent),
+                    _ => (0..lanes).for_each(|lane| step[lane] = weights[view.index(output(lane), 0, tap)]),
+                }
             }
         }
-        Ok(Self { data, count, inputs: filter.groups, outputs })
+        Ok(Self { cpu, data, count, inputs: filter.groups, outputs })
     }
 
     pub fn bytes(&self) -> usize {
@@ -55,10 +64,10 @@ impl Taps {
     }
 
     #[inline(always)]
-    fn vectors(&self) -> impl Iterator<Item = (usize, &[Step])> {
-        let (steps, len) = (self.data.view::<Step>(), self.count + 1);
-        (0..self.outputs.div_ceil(LANES))
-            .map(move |index| (first_channel(index, self.outputs), &steps[index * len..][..len]))
+    fn vectors<I: Isa>(&self) -> impl Iterator<Item = (usize, &[I::Vector])> {
+        let (steps, len) = (self.data.view::<I::Vector>(), self.count + 1);
+        (0..self.outputs.div_ceil(I::LANES))
+            .map(move |index| (first_channel(index, self.outputs, I::LANES), &steps[index * len..][..len]))
     }
 }
 
@@ -93,8 +102,8 @@ impl<S: Source, K: OutputStage> Depthwise<'_, S, K> {
     /// # Safety
     /// The source and the output stage hold `batch` images of the axes' input and output sizes, with the taps' channels.
     pub unsafe fn run(self, context: &mut Context) -> Result {
-        let (cpu, height) = (context.cpu(), self.axes[0].output);
-        let line_cycles = (self.axes[1].output * self.taps.outputs.div_ceil(LANES)).saturating_mul(self.taps.count);
+        let (cpu, height) = (self.taps.cpu, self.axes[0].output);
+        let line_cycles = (self.axes[1].output * self.taps.outputs.div_ceil(8)).saturating_mul(self.taps.count);
         let threads = context.threads_for(line_cycles.saturating_mul(self.batch * height));
         let bands =
             height.div_ceil((4 * TASK_CYCLES / line_cycles).clamp(1, MAX_LINES)).next_multiple_of(threads).min(height);
@@ -115,16 +124,19 @@ impl<S: Source, K: OutputStage> Depthwise<'_, S, K> {
             *line = Line { source: (image * vertical.input + top) * row_len, taps, target };
         }
         let band = Band { lines: &lines[..ys.len()], image: image * vertical.input * row_len };
-        let slides = inputs == outputs && inputs >= LANES && (horizontal.stride == 1 || horizontal.dilation == 1);
-        match (I::UNROLLS && slides, horizontal.taps, horizontal.stride) {
-            (true, 1, 1) => self.slide::<I, 1, 1>(isa, &band),
-            (true, 7, 1) => self.slide::<I, 7, 1>(isa, &band),
-            (true, 3, 1) => self.slide::<I, 3, 1>(isa, &band),
-            (true, 3, 2) => self.slide::<I, 3, 2>(isa, &band),
-            (true, 5, 1) => self.slide::<I, 5, 1>(isa, &band),
-            (true, 5, 2) => self.slide::<I, 5, 2>(isa, &band),
-            _ => band.lines.iter().for_each(|line| enter!(isa, self.any_shape(isa, band.image, line))),
+        let slides = inputs == outputs && inputs >= I::LANES && (horizontal.stride == 1 || horizontal.dilation == 1);
+        if const { I::UNROLLS && !S::INTEGER } && slides {
+            match (horizontal.taps, horizontal.stride) {
+                (1, 1) => return self.slide::<I, 1, 1>(isa, &band),
+                (7, 1) => return self.slide::<I, 7, 1>(isa, &band),
+                (3, 1) => return self.slide::<I, 3, 1>(isa, &band),
+                (3, 2) => return self.slide::<I, 3, 2>(isa, &band),
+                (5, 1) => return self.slide::<I, 5, 1>(isa, &band),
+                (5, 2) => return self.slide::<I, 5, 2>(isa, &band),
+                _ => {}
+            }
         }
+        band.lines.iter().for_each(|line| enter!(isa, self.any_shape(isa, band.image, line)));
     }
 
     /// Outputs that are one dilation apart share inputs, so each such family is taken in strips.
@@ -174,14 +186,14 @@ impl<S: Source, K: OutputStage> Depthwise<'_, S, K> {
         let column_step = bytes(step);
         let (columns, last) = ((X - 1) * STRIDE + TAPS, if WHOLE { X } else { count } - 1);
         let is_middle = |column: usize| WHOLE && (TAPS / 2..columns - TAPS / 2).contains(&column);
-        let (packed, vector_len) = (self.taps.data.view::<Step>().as_ptr(), self.taps.count + 1);
+        let (packed, vector_len) = (self.taps.data.view::<I::Vector>().as_ptr(), self.taps.count + 1);
         for line in band.lines {
             let (corner, target, height) =
                 (line.source.wrapping_add(left), line.target + x * channels, line.taps.len());
             let (mut bias, first_tap, mut channel) = (packed, 1 + line.taps.start * TAPS, 0);
             loop {
                 // SAFETY: each vector has a bias and the filter's taps. Pixels that are inside lie within the image,
-                // and have eight channels from `channel` on. The rows lie in this task's part of the output.
+                // and have a vector of channels from `channel` on. The rows lie in this task's part of the output.
                 unsafe {
                     let (mut sums, mut taps, mut row) =
                         ([[isa.read(bias)]; X], bias.add(first_tap), reader.address(corner.wrapping_add(channel)));
@@ -215,12 +227,12 @@ impl<S: Source, K: OutputStage> Depthwise<'_, S, K> {
                         next = opaque(next.wrapping_add(if index < last { step } else { 0 }));
                         row
                     }));
-                    out.finish(isa, sums, Place { rows: &rows, channels: [channel], width: LANES });
+                    out.finish(isa, sums, Place { rows: &rows, channels: [channel], width: I::LANES });
                 }
-                if channel == channels - LANES {
+                if channel == channels - I::LANES {
                     break;
                 }
-                (channel, bias) = ((channel + LANES).min(channels - LANES), bias.wrapping_add(vector_len));
+                (channel, bias) = ((channel + I::LANES).min(channels - I::LANES), bias.wrapping_add(vector_len));
             }
         }
     }
@@ -230,19 +242,19 @@ impl<S: Source, K: OutputStage> Depthwise<'_, S, K> {
     fn any_shape<I: Isa>(&self, isa: I, image: usize, line: &Line) {
         const X: usize = 4;
         let ([vertical, horizontal], &Taps { inputs, outputs, .. }) = (&self.axes, self.taps);
-        let (reader, adjacent) = (self.source.reader(image), inputs == outputs && inputs >= LANES);
+        let (reader, adjacent) = (self.source.reader(image), inputs == outputs && inputs >= I::LANES);
         let scale = if K::SCALES_ROWS { self.source.scale(image) } else { 1.0 };
         for x in (0..horizontal.output).step_by(X) {
             // Spare rows repeat the last.
             let rows: [_; X] = std::array::from_fn(|index| {
                 Row::new(line.target + (x + index).min(horizontal.output - 1) * outputs, scale)
             });
-            for (channel, steps) in self.taps.vectors() {
-                let lanes: [usize; LANES] = match adjacent {
-                    true => [0; LANES],
+            for (channel, steps) in self.taps.vectors::<I>() {
+                let lanes: [usize; MAX_LANES] = match adjacent {
+                    true => [0; MAX_LANES],
                     false => std::array::from_fn(|lane| (channel + lane).min(outputs - 1) / (outputs / inputs)),
                 };
-                let mut sums = [[f32::load(isa, &steps[0])]; X];
+                let mut sums = [[steps[0]]; X];
                 for (down, y) in line.taps.clone().enumerate() {
                     let row = line.source + down * vertical.dilation * horizontal.input * inputs;
                     for (tap, weight) in steps[1 + y * horizontal.taps..][..horizontal.taps].iter().enumerate() {
@@ -251,18 +263,18 @@ impl<S: Source, K: OutputStage> Depthwise<'_, S, K> {
                             if (0..horizontal.input as i64).contains(&column) {
                                 let pixel = row + column as usize * inputs;
                                 let input = match adjacent {
-                                    // SAFETY: this pixel lies within the image, and has eight channels from here on.
+                                    // SAFETY: this pixel lies within the image, and has a vector of channels from here on.
                                     true => unsafe { reader.vector(isa, reader.address(pixel + channel)) },
-                                    false => bytemuck::cast(lanes.map(|lane| reader.one(pixel + lane))),
+                                    false => isa.vector(|lane| reader.one(pixel + lanes[lane])),
                                 };
-                                *sum = isa.mul_add(input, f32::load(isa, weight), *sum);
+                                *sum = isa.mul_add(input, *weight, *sum);
                             }
                         }
                     }
                 }
                 // SAFETY: the rows lie in this task's line of the output.
                 unsafe {
-                    self.out.finish(isa, sums, Place { rows: &rows, channels: [channel], width: outputs.min(LANES) })
+                    self.out.finish(isa, sums, Place { rows: &rows, channels: [channel], width: outputs.min(I::LANES) })
                 }
             }
         }
@@ -276,4 +288,4 @@ macro_rules! unroll {
         $body
     )*};
 }
-use unroll;
+pub(super) use unroll;

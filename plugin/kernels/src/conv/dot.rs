@@ -3,7 +3,10 @@
 use super::output_stage::{OutputStage, Place};
 use super::tile::Tiles;
 use crate::element::Lanes;
-use crate::isa::{Isa, LANES, copy_short, enter, inlined};
+use crate::isa::{Isa, enter, inlined, padded};
+
+/// Such a layer is packed for an instruction set of this width.
+pub(super) const LANES: usize = 8;
 
 /// One way to multiply a run of a channel's weights by as many operands.
 pub(super) trait DotProduct: Copy {
@@ -24,10 +27,7 @@ impl DotProduct for FloatDot {
 
     #[inline(always)]
     fn weights<I: Isa>(self, isa: I, words: &[f32]) -> I::Vector {
-        match words.first_chunk::<LANES>() {
-            Some(&whole) => bytemuck::cast(whole),
-            None => isa.load_part(words),
-        }
+        f32::load(isa, words)
     }
 }
 
@@ -43,32 +43,32 @@ impl DotProduct for WideningDot {
 
     #[inline(always)]
     fn weights<I: Isa>(self, isa: I, words: &[f32]) -> I::Vector {
-        let mut whole = [0.0; LANES / 2];
-        whole[..words.len()].copy_from_slice(words);
-        isa.widen_to_pairs(bytemuck::cast(whole), 0, self.zero_point)
+        isa.widen_to_pairs(padded(bytemuck::cast_slice(words)), 0, self.zero_point)
     }
 }
 
-impl Tiles<'_> {
+impl<I: Isa> Tiles<'_, I> {
     /// Multiplies every pixel by a panel that holds a row of weights for each of fewer than eight channels.
     ///
     /// # Safety
     /// As for [`Tiles::by_pair`].
     #[inline(always)]
-    pub unsafe fn by_dot_products<I: Isa, P: DotProduct>(&self, isa: I, product: P, out: &impl OutputStage) {
+    pub unsafe fn by_dot_products<P: DotProduct>(&self, isa: I, product: P, out: &impl OutputStage) {
         enter!(isa, {
-            let (weights, bias) = (self.panels.as_flattened(), f32::load(isa, &self.bias[self.first_output..]));
+            let (weights, bias) =
+                (bytemuck::cast_slice::<_, f32>(self.panels), f32::load(isa, &self.bias[self.first_output..]));
             for rows in self.rows.as_chunks::<LANES>().0 {
                 let windows = rows.map(|row| self.operands.wrapping_add(row.source));
-                let mut by_channel = [isa.splat(0.0); LANES];
+                let mut by_channel = [isa.zero(); LANES];
                 for (sums, weights) in
                     by_channel[..self.outputs].iter_mut().zip(weights.chunks_exact(self.panels.len()))
                 {
                     // SAFETY: the caller's promise.
                     *sums = unsafe { self.dot_products(isa, product, &windows, weights) };
                 }
+                isa.transpose(&mut by_channel);
                 let mut by_pixel = [[bias]; LANES];
-                for ([sum], products) in by_pixel.iter_mut().zip(isa.transpose(by_channel)) {
+                for ([sum], products) in by_pixel.iter_mut().zip(by_channel) {
                     *sum = if P::INTEGER {
                         isa.int_to_float(isa.int_add(*sum, products))
                     } else {
@@ -86,7 +86,7 @@ impl Tiles<'_> {
     /// # Safety
     /// Every segment of every window is readable.
     #[inline(always)]
-    unsafe fn dot_products<I: Isa, P: DotProduct>(
+    unsafe fn dot_products<P: DotProduct>(
         &self,
         isa: I,
         product: P,
@@ -95,7 +95,7 @@ impl Tiles<'_> {
     ) -> I::Vector {
         let mul_add = inlined!(|a, b, sum| if P::INTEGER { isa.dot(a, b, sum) } else { isa.mul_add(a, b, sum) });
         let add = inlined!(|a, b| if P::INTEGER { isa.int_add(a, b) } else { isa.add(a, b) });
-        let mut sums = [isa.splat(0.0); LANES];
+        let mut sums = [isa.zero(); LANES];
         for (&segment, weights) in self.segments.iter().zip(weights.chunks_exact(self.steps_per_segment)) {
             let vectors = weights.chunks_exact(P::WORDS);
             let (whole, rest) = (vectors.len(), vectors.remainder());
@@ -111,21 +111,18 @@ impl Tiles<'_> {
             if !rest.is_empty() {
                 let (weights, len) = (product.weights(isa, rest), rest.len() * LANES / P::WORDS);
                 for row in 0..LANES {
-                    let mut operands = [0f32; LANES];
                     // SAFETY: the rest of the segment, whose 16-bit operands need not lie on a word's boundary.
                     let bytes = unsafe { std::slice::from_raw_parts(at(row, whole).cast::<u8>(), 4 * len) };
                     let operands = match P::INTEGER {
-                        true => {
-                            copy_short(bytes, bytemuck::cast_slice_mut(&mut operands[..len]));
-                            bytemuck::cast(operands)
-                        }
+                        true => isa.load_bytes(bytes),
                         false => isa.load_part(bytemuck::cast_slice(bytes)),
                     };
                     sums[row] = mul_add(operands, weights, sums[row]);
                 }
             }
         }
-        let [a, b, c, d, e, f, g, h] = isa.transpose(sums);
+        isa.transpose(&mut sums);
+        let [a, b, c, d, e, f, g, h] = sums;
         add(add(add(a, b), add(c, d)), add(add(e, f), add(g, h)))
     }
 }

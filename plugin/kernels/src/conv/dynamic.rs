@@ -6,8 +6,7 @@ use super::source::Bytes;
 use crate::buffer::Buffer;
 use crate::element::{Lanes, Rounding};
 use crate::error::check_length;
-use crate::isa::{Isa, LANES, inlined, vectorized};
-use crate::reduce::across_lanes;
+use crate::isa::{Isa, MAX_LANES, inlined, vectorized};
 use crate::{Clamp, Context, Cpu, Epilogue, Filter, Geometry, Quantization, QuantizedWeights, Result};
 
 /// An 8-bit filter for float images. Any number of threads may run it at once.
@@ -66,7 +65,7 @@ fn quantize_images<'a>(
     grid: Option<Quantization>,
     buffer: &'a mut Buffer,
 ) -> Result<Bytes<'a>> {
-    const ITEM: usize = 4 * LANES;
+    const ITEM: usize = 4 * MAX_LANES;
     let (cpu, batch) = (context.cpu(), if input.is_empty() { 1 } else { batch });
     let (image_len, header) = (input.len() / batch, batch * size_of::<Quantization>());
     let (ranges, bytes) = buffer.take::<u8>(header + input.len())?.split_at_mut(header);
@@ -79,7 +78,7 @@ fn quantize_images<'a>(
             };
         })
     })?;
-    context.for_chunks(bytes, ITEM, 8, |first, mut bytes| {
+    context.for_chunks(bytes, ITEM, 16, |first, mut bytes| {
         let mut start = first * ITEM;
         vectorized!(cpu, isa => while !bytes.is_empty() {
             let (range, len) = (ranges[start / image_len], (image_len - start % image_len).min(bytes.len()));
@@ -97,10 +96,11 @@ fn quantize_images<'a>(
 /// is NaN, and so is every result.
 #[inline(always)]
 fn choose_quantization<I: Isa>(isa: I, values: &[f32]) -> Quantization {
-    let (mut lows, mut highs) = ([isa.splat(0.0); 2], [isa.splat(0.0); 2]);
-    let mut faults = [isa.splat(0.0); 2];
-    let (blocks, rest) = values.as_chunks::<{ 2 * LANES }>();
-    let mut include = inlined!(|values: &[f32]| for (half, values) in values.chunks(LANES).enumerate() {
+    let (mut lows, mut highs) = ([isa.zero(); 2], [isa.zero(); 2]);
+    let mut faults = [isa.zero(); 2];
+    let blocks = values.chunks_exact(2 * I::LANES);
+    let rest = blocks.remainder();
+    let mut include = inlined!(|values: &[f32]| for (half, values) in values.chunks(I::LANES).enumerate() {
         let values = f32::load(isa, values);
         (lows[half], highs[half]) = (isa.min(values, lows[half]), isa.max(values, highs[half]));
         faults[half] = isa.add(faults[half], isa.sub(values, values));
@@ -109,9 +109,9 @@ fn choose_quantization<I: Isa>(isa: I, values: &[f32]) -> Quantization {
         include(block);
     }
     include(rest);
-    let low = isa.lanes(across_lanes(isa, isa.min(lows[0], lows[1]), inlined!(|a, b| isa.min(a, b))))[0];
-    let high = isa.lanes(across_lanes(isa, isa.max(highs[0], highs[1]), inlined!(|a, b| isa.max(a, b))))[0];
-    if isa.lanes(isa.add(faults[0], faults[1])).iter().any(|fault| fault.is_nan()) {
+    let low = isa.lane(isa.across_lanes(isa.min(lows[0], lows[1]), inlined!(|a, b| isa.min(a, b))), 0);
+    let high = isa.lane(isa.across_lanes(isa.max(highs[0], highs[1]), inlined!(|a, b| isa.max(a, b))), 0);
+    if isa.lane(isa.across_lanes(isa.add(faults[0], faults[1]), inlined!(|a, b| isa.add(a, b))), 0).is_nan() {
         return Quantization { scale: f32::NAN, zero_point: 0 };
     }
     let steps = Some(255.0 / (high - low)).filter(|steps| steps.is_finite()).unwrap_or(1.0);

@@ -4,7 +4,7 @@ use super::matrix::{Matrix, MatrixProduct};
 use super::output_stage::Floats;
 use crate::context::TASK_CYCLES;
 use crate::error::{check_length, volume};
-use crate::isa::{LANES, vectorized};
+use crate::isa::vectorized;
 use crate::transpose::transpose_blocks;
 use crate::{Context, Epilogue, Result};
 
@@ -29,13 +29,14 @@ pub fn matmul(context: &mut Context, shape: &MatMul, a: &[f32], b: &[f32], outpu
         output.fill(0.0);
         return Ok(());
     }
-    let block = (40_000 / depth).clamp(6, 192).next_multiple_of(6).min(rows);
-    let (blocks, panels) = (rows.div_ceil(block), columns.div_ceil(LANES));
+    let cpu = context.cpu().for_width(columns);
+    let block = (40_000 / depth).clamp(6, 192).next_multiple_of(if cpu.lanes() > 8 { 8 } else { 6 }).min(rows);
+    let (blocks, panels) = (rows.div_ceil(block), columns.div_ceil(cpu.lanes()));
     // As in a convolution, an odd last panel goes with the pair that it may overlap.
     let pairs = (panels / 2).max(1);
     let threads = context.threads_for(output.len().saturating_mul(depth) / 12);
     let share = TASK_CYCLES.div_ceil(block * depth).min(pairs.div_ceil(threads.div_ceil(batch * blocks)));
-    let (cpu, shares) = (context.cpu(), pairs.div_ceil(share));
+    let shares = pairs.div_ceil(share);
     let out = Floats::new(output, columns, &Epilogue::default())?;
     context.for_tasks(threads, volume("product", &[batch, blocks, shares])?, &|task, scratch| {
         let (item, top, first) = (task / shares / blocks, task / shares % blocks * block, task % shares * share);

@@ -1,13 +1,13 @@
 //! One thread's product of two strided matrices that are both known only at run time.
 
 use super::output_stage::{Floats, Row};
-use super::panels::{Step, first_channel, interleave};
+use super::panels::{first_channel, interleave};
 use super::product::FloatProduct;
 use super::tile::{SPARE_ROWS, Tiles};
 use crate::Result;
 use crate::buffer::Buffer;
 use crate::element::Lanes;
-use crate::isa::{Isa, LANES};
+use crate::isa::{Isa, MAX_LANES};
 use std::ops::Range;
 
 /// A matrix whose rows or columns lie `step` elements apart, each in one piece.
@@ -47,10 +47,10 @@ impl MatrixProduct<'_> {
         let &Self { depth, columns, a_step, target_step, .. } = self;
         let (operands, rows) = (&self.a[..(self.rows - 1) * a_step + depth], rows.take::<Row>(self.rows + SPARE_ROWS)?);
         for first_panel in panels.clone().step_by(2) {
-            let (count, left) = ((panels.end - first_panel).min(2), first_channel(first_panel, columns));
-            let packed = packed.take::<Step>(count * depth)?;
+            let (count, left) = ((panels.end - first_panel).min(2), first_channel(first_panel, columns, I::LANES));
+            let packed = packed.take::<I::Vector>(count * depth)?;
             for (index, panel) in packed.chunks_exact_mut(depth).enumerate() {
-                self.pack(isa, first_channel(first_panel + index, columns), panel);
+                self.pack(isa, first_channel(first_panel + index, columns, I::LANES), panel);
             }
             // Each pair is a layer of its own, whose channels count from `left`.
             for (index, row) in rows.iter_mut().enumerate() {
@@ -65,10 +65,11 @@ impl MatrixProduct<'_> {
                 steps_per_segment: depth,
                 panels: packed,
                 panel_sums: &[],
+                excess: &[],
                 first_panel: 0,
                 first_output: 0,
-                outputs: (columns - left).min(2 * LANES),
-                bias: &[0.0; 2 * LANES],
+                outputs: (columns - left).min(2 * I::LANES),
+                bias: &[0.0; 2 * MAX_LANES],
             };
             // SAFETY: each row has `depth` operands, and the caller's promise.
             unsafe { tiles.by_pair(isa, count, FloatProduct, out) };
@@ -77,16 +78,16 @@ impl MatrixProduct<'_> {
     }
 
     #[inline(always)]
-    fn pack<I: Isa>(&self, isa: I, left: usize, panel: &mut [Step]) {
-        let width = self.columns.min(LANES);
+    fn pack<I: Isa>(&self, isa: I, left: usize, panel: &mut [I::Vector]) {
+        let width = self.columns.min(I::LANES);
         match self.b {
             Matrix::Columns { values, step } => {
                 let columns = &values[left * step..][..(width - 1) * step + self.depth];
-                interleave::<I, 32>(isa, bytemuck::cast_slice(columns), step * 4, panel, bytemuck::cast);
+                interleave(isa, bytemuck::cast_slice(columns), step * 4, panel, |words: I::Vector| words);
             }
             Matrix::Rows { values, step } => {
                 for (row, to) in panel.iter_mut().enumerate() {
-                    *to = isa.lanes(f32::load(isa, &values[row * step + left..]));
+                    *to = f32::load(isa, &values[row * step + left..]);
                 }
             }
         }

@@ -5,6 +5,7 @@
 
 mod attention;
 mod block;
+mod byte_depthwise;
 mod dense;
 mod depthwise;
 mod dot;

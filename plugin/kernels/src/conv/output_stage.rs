@@ -3,7 +3,7 @@
 use crate::context::Disjoint;
 use crate::element::{Lanes, Rounding};
 use crate::error::check_length;
-use crate::isa::{Isa, LANES, copy_short, opaque};
+use crate::isa::{Isa, opaque};
 use crate::unary::{hard_swish, prelu};
 use crate::{Clamp, Result};
 use bytemuck::{Pod, Zeroable};
@@ -36,10 +36,8 @@ pub(super) struct Row {
     pub target: usize,
     /// The scale of its inputs.
     pub scale: f32,
-    /// Where operands are bytes, their zero point, and their sum times the weights' zero point.
+    /// Where operands are bytes, their zero point.
     pub zero_point: i32,
-    pub excess: i32,
-    unused: u32,
 }
 
 impl Row {
@@ -60,14 +58,14 @@ pub(super) struct Place<'a, const R: usize, const V: usize> {
     pub rows: &'a [Row; R],
     /// The first channel of each vector.
     pub channels: [usize; V],
-    /// The lanes in use: eight, unless `V` is one.
+    /// The lanes in use: all, unless `V` is one.
     pub width: usize,
 }
 
 impl<const R: usize, const V: usize> Place<'_, R, V> {
     #[inline(always)]
-    fn is_partial(&self) -> bool {
-        V == 1 && self.width < LANES
+    fn is_partial<I: Isa>(&self) -> bool {
+        V == 1 && self.width < I::LANES
     }
 
     /// # Safety
@@ -77,7 +75,7 @@ impl<const R: usize, const V: usize> Place<'_, R, V> {
         debug_assert!(at + self.width <= values.len());
         // SAFETY: the caller's promise.
         unsafe {
-            if self.is_partial() {
+            if self.is_partial::<I>() {
                 f32::load(isa, values.get_unchecked(at..at + self.width))
             } else {
                 isa.read(values.as_ptr().add(at))
@@ -191,7 +189,7 @@ impl OutputStage for Floats<'_> {
                 let pixel = output.add(at.rows[row].target);
                 for vector in 0..V {
                     let to = pixel.add(at.channels[vector]);
-                    if at.is_partial() {
+                    if at.is_partial::<I>() {
                         isa.store_part(std::slice::from_raw_parts_mut(to, at.width), sums[row][vector]);
                     } else {
                         isa.write(to, sums[row][vector]);
@@ -253,34 +251,35 @@ impl OutputStage for Requantized<'_> {
         // SAFETY: each channel has a scale.
         update!(sums, |sum, _, v| isa.mul(sum, unsafe { at.read(isa, self.scales, at.channels[v]) }));
         let (sums, output, rounding) = (sums.as_flattened(), self.output.at(0), &self.rounding);
-        let mut quads = [[[0; LANES]; 4]; 3];
-        const { assert!(R * V <= 12) };
+        let mut quads = [isa.zero(); 6];
+        const { assert!(R * V <= 24) };
         for (quad, bytes) in quads.iter_mut().enumerate().take((R * V).div_ceil(4)) {
             let sum = |part: usize| sums[(quad * 4 + part).min(R * V - 1)];
             *bytes = rounding.apply(isa, [sum(0), sum(1), sum(2), sum(3)]);
         }
         if let Some(table) = self.table {
             for bytes in &mut quads[..(R * V).div_ceil(4)] {
-                *bytes = bytemuck::cast(isa.lookup(table, bytemuck::cast(*bytes)));
+                *bytes = isa.lookup(table, *bytes);
             }
         }
         // Going through memory costs a load for each store, but extracting would occupy the vector units.
-        let bytes = std::hint::black_box(&quads).as_flattened();
-        let rows = (0..R).rev().map(|row| (output.wrapping_add(at.rows[row].target), &bytes[row * V..][..V]));
-        // SAFETY: the place lies within the output.
+        let bytes: &[I::Quarter] = bytemuck::cast_slice(std::hint::black_box(&quads[..(R * V).div_ceil(4)]));
+        let bytes = bytes.as_ptr();
+        let rows = (0..R).rev().map(|row| (output.wrapping_add(at.rows[row].target), bytes.wrapping_add(row * V)));
+        // SAFETY: the place lies within the output, and there is a quarter for each of its vectors.
         unsafe {
-            if at.is_partial() {
+            if at.is_partial::<I>() {
                 for (pixel, bytes) in rows {
-                    copy_short(&bytes[0], std::slice::from_raw_parts_mut(pixel.add(at.channels[0]), at.width % LANES));
+                    isa.store_quarter(std::slice::from_raw_parts_mut(pixel.add(at.channels[0]), at.width), *bytes);
                 }
-            } else if at.channels[V - 1] - at.channels[0] == (V - 1) * LANES {
+            } else if at.channels[V - 1] - at.channels[0] == (V - 1) * I::LANES {
                 for (pixel, bytes) in rows {
-                    pixel.add(at.channels[0]).copy_from_nonoverlapping(bytes.as_ptr().cast(), V * LANES);
+                    pixel.add(at.channels[0]).copy_from_nonoverlapping(bytes.cast(), V * I::LANES);
                 }
             } else {
                 for (pixel, bytes) in rows {
                     for vector in 0..V {
-                        pixel.add(at.channels[vector]).cast::<[u8; LANES]>().write(bytes[vector]);
+                        pixel.add(at.channels[vector]).cast::<I::Quarter>().write_unaligned(*bytes.add(vector));
                     }
                 }
             }

@@ -7,37 +7,27 @@ use super::filter::{Filter, Order, View};
 use super::weights::{Encoding, Weights};
 use crate::buffer::Buffer;
 use crate::error::volume;
-use crate::isa::{Isa, LANES, copy_short, enter, inlined, with_isa};
+use crate::isa::{Isa, MAX_LANES, enter, inlined, padded, with_dot_isa};
 use crate::{Cpu, Result};
+use bytemuck::Pod;
 use std::ops::Range;
 use std::sync::{Mutex, OnceLock, PoisonError};
-
-/// One vector of weights: for each of eight output channels, one float or four signed bytes.
-pub(super) type Step = [f32; LANES];
 
 /// With more output pixels than this, packing again for each block of them would cost more than packing for good.
 const MAX_PIXELS_UNPACKED: usize = 2048;
 
-/// Fewer steps than this stay in cache, where widening them for each block of pixels would be all cost.
-const MIN_FLOAT16_STEPS: usize = 2048;
+/// Fewer weights than this stay in cache, where widening them for each block of pixels would be all cost.
+const MIN_FLOAT16_WEIGHTS: usize = 16_384;
 
-/// The first of the eight channels in vector `index` of `channels`. The last vector overlaps the one before it rather
-/// than overhang the end, so only a layer with fewer than eight channels needs partial loads and stores.
+/// The first channel in vector `index` of `channels`. The last vector overlaps the one before it rather than overhang
+/// the end, so only a layer with fewer channels than lanes needs partial loads and stores.
 #[inline(always)]
-pub(super) fn first_channel(index: usize, channels: usize) -> usize {
-    (index * LANES).min(channels.saturating_sub(LANES))
+pub(super) fn first_channel(index: usize, channels: usize, lanes: usize) -> usize {
+    (index * lanes).min(channels.saturating_sub(lanes))
 }
 
-/// Up to this many channels, dot products along the inputs beat a panel that is partly empty.
-fn max_few_outputs<I: Isa>(_: I, encoding: Encoding) -> usize {
-    match encoding.size() {
-        1 if I::DOTS_BYTES => 0,
-        1 => LANES / 4,
-        _ => LANES / 2,
-    }
-}
-
-/// A panel is the weights of eight output channels, as one run of steps.
+/// A panel is the weights of a vector of output channels, as one run of steps. A step is a vector, with one float or
+/// four signed bytes for each channel.
 ///
 /// The inputs that a panel multiplies lie in segments of adjacent elements: a row of the filter, or a single tap if
 /// dilation or groups keep taps apart. Zeros pad each segment to whole steps.
@@ -49,9 +39,11 @@ pub(super) struct Panels {
     encoding: Encoding,
     /// Whether each output channel's weights already lie as one row of whole steps.
     in_rows: bool,
-    max_few_outputs: usize,
+    /// Whether a panel would be mostly empty. It then holds each channel's weights in a row of their own.
+    pub has_few_outputs: bool,
     /// The instruction set that the panels are packed for.
     pub cpu: Cpu,
+    pub lanes: usize,
     pub view: View,
     pub groups: usize,
     /// Output channels of one group.
@@ -65,16 +57,16 @@ pub(super) struct Panels {
 
 /// Where one run gets its panels.
 pub(super) enum Supply<'a> {
-    Packed(&'a [Step]),
+    Packed(&'a Buffer),
     Unpacked(Weights),
 }
 
 /// Neighbouring panels.
 #[derive(Clone, Copy)]
-pub(super) struct Run<'a> {
-    pub steps: &'a [Step],
+pub(super) struct Run<'a, I: Isa> {
+    pub steps: &'a [I::Vector],
     /// Where operands are bytes, the sum of each panel's weights less their zero point.
-    pub sums: &'a [Step],
+    pub sums: &'a [I::Vector],
 }
 
 impl Panels {
@@ -82,29 +74,42 @@ impl Panels {
         let (encoding, taps) = (weights.encoding, view.size[0] * view.size[1]);
         let taps_per_segment = if filter.dilation[1] == 1 && filter.groups == 1 { view.size[1] } else { 1 };
         let (segment_len, per_step) = (taps_per_segment * view.inputs, if encoding.size() == 1 { 4 } else { 1 });
+        let (outputs, steps_per_segment) = (filter.outputs / filter.groups, segment_len.div_ceil(per_step));
+        let (steps, narrow) = (taps / taps_per_segment * steps_per_segment, cpu.for_width(outputs));
+        // Up to this many channels, dot products along the inputs beat a panel that is partly empty.
+        let few = match encoding.size() {
+            1 if narrow.operands().are_bytes() => 0,
+            1 => 2,
+            _ => 4,
+        };
+        let has_few_outputs = (1..=few).contains(&outputs) && steps_per_segment >= 8 && steps >= 16;
+        let cpu = if per_step == 4 && cpu.operands().are_bytes() && !has_few_outputs { cpu } else { narrow };
         let panels = Self {
             packed: OnceLock::new(),
             is_finite: OnceLock::new(),
             unpacked: Mutex::new(Some((weights.clone(), false))),
             encoding,
             in_rows: filter.order == Order::Ohwi && !filter.transposed && segment_len.is_multiple_of(per_step),
-            max_few_outputs: with_isa!(cpu, isa => max_few_outputs(isa, encoding)),
+            has_few_outputs,
             cpu,
+            lanes: cpu.lanes(),
             view,
             groups: filter.groups,
-            outputs: filter.outputs / filter.groups,
+            outputs,
             taps_per_segment,
-            steps_per_segment: segment_len.div_ceil(per_step),
-            steps: taps / taps_per_segment * segment_len.div_ceil(per_step),
+            steps_per_segment,
+            steps,
             zero_point: (zero_point - i32::from(encoding.flip())) as i16,
         };
-        volume("packed filter", &[panels.count(), panels.steps + 1, size_of::<Step>()]).map(|_| panels)
+        volume("packed filter", &[panels.count(), steps + 1, panels.lanes, 4]).map(|_| panels)
     }
 
+    #[inline(always)]
     pub fn per_group(&self) -> usize {
-        self.outputs.div_ceil(LANES)
+        (self.outputs + self.lanes - 1) >> self.lanes.trailing_zeros()
     }
 
+    #[inline(always)]
     pub fn count(&self) -> usize {
         self.groups * self.per_group()
     }
@@ -112,30 +117,21 @@ impl Panels {
     /// Once they are packed.
     pub fn bytes(&self) -> usize {
         size_of::<Self>()
-            + self.count() * if self.is_float16() { self.steps / 2 } else { self.steps + 1 } * size_of::<Step>()
+            + self.count() * if self.is_float16() { self.steps / 2 } else { self.steps + 1 } * self.lanes * 4
     }
 
     /// Whether the packed weights stay 16 bits wide, two steps in the room of one.
     #[inline(always)]
     pub fn is_float16(&self) -> bool {
-        let is_large = self.count() * self.steps >= MIN_FLOAT16_STEPS;
-        self.encoding == Encoding::F16
-            && is_large
-            && self.steps_per_segment.is_multiple_of(2)
-            && !self.has_few_outputs()
+        let is_large = self.count() * self.steps * self.lanes >= MIN_FLOAT16_WEIGHTS;
+        self.encoding == Encoding::F16 && is_large && self.steps_per_segment.is_multiple_of(2) && !self.has_few_outputs
     }
 
     /// Some panels as they are packed, if that is in 16 bits.
     #[inline(always)]
-    pub fn float16<'a>(&self, supply: &Supply<'a>, panels: Range<usize>) -> Option<&'a [Step]> {
+    pub fn float16<'a, I: Isa>(&self, supply: &Supply<'a>, panels: Range<usize>) -> Option<&'a [I::Vector]> {
         let (true, Supply::Packed(all)) = (self.is_float16(), supply) else { return None };
-        Some(&all[panels.start * self.steps / 2..panels.end * self.steps / 2])
-    }
-
-    /// Whether a panel would be mostly empty. It then holds each channel's weights in a row of their own.
-    #[inline(always)]
-    pub fn has_few_outputs(&self) -> bool {
-        (1..=self.max_few_outputs).contains(&self.outputs) && self.steps_per_segment >= LANES && self.steps >= 2 * LANES
+        Some(&all.view()[panels.start * self.steps / 2..panels.end * self.steps / 2])
     }
 
     /// Whether the weights are packed floats, each of which gives zero when multiplied by zero.
@@ -160,13 +156,13 @@ impl Panels {
                 if self.is_float16() {
                     self.pack_float16(weights, &mut packed, rows)?;
                 } else {
-                    with_isa!(self.cpu, isa => self.pack(isa, weights, 0..self.count(), &mut packed, rows))?;
+                    with_dot_isa!(self.cpu, isa => self.pack(isa, weights, 0..self.count(), &mut packed, rows).map(drop))?;
                 }
                 self.packed.get_or_init(|| packed);
                 *unpacked = None;
             }
         }
-        Ok(Supply::Packed(self.packed.get().map_or(&[], Buffer::view)))
+        Ok(Supply::Packed(self.packed.get_or_init(Buffer::default)))
     }
 
     /// `panels` counts through all groups. `scratch` is used unless the supply is packed in full width.
@@ -177,13 +173,13 @@ impl Panels {
         supply: &'a Supply,
         panels: Range<usize>,
         scratch: &'a mut [Buffer; 2],
-    ) -> Result<Run<'a>> {
-        if let Some(narrow) = self.float16(supply, panels.clone()) {
-            let (steps, narrow) = (scratch[0].take::<Step>(2 * narrow.len())?, bytemuck::cast_slice(narrow));
+    ) -> Result<Run<'a, I>> {
+        if let Some(narrow) = self.float16::<I>(supply, panels.clone()) {
+            let (steps, narrow) = (scratch[0].take::<I::Vector>(2 * narrow.len())?, bytemuck::cast_slice(narrow));
             enter!(
                 isa,
                 for (step, &bytes) in steps.iter_mut().zip(narrow) {
-                    *step = isa.lanes(isa.widen_halves(bytes));
+                    *step = isa.widen_halves(bytes);
                 }
             );
             return Ok(Run { steps, sums: &[] });
@@ -191,8 +187,8 @@ impl Panels {
         match (supply, scratch) {
             (Supply::Unpacked(weights), [packed, rows]) => self.pack(isa, weights, panels, packed, rows),
             (Supply::Packed(all), _) => Ok(Run {
-                steps: &all[panels.start * self.steps..panels.end * self.steps],
-                sums: &all[self.count() * self.steps..][panels],
+                steps: &all.view()[panels.start * self.steps..panels.end * self.steps],
+                sums: &all.view()[self.count() * self.steps..][panels],
             }),
         }
     }
@@ -206,47 +202,45 @@ impl Panels {
         panels: Range<usize>,
         packed: &'a mut Buffer,
         rows: &mut Buffer,
-    ) -> Result<Run<'a>> {
+    ) -> Result<Run<'a, I>> {
         let (steps, sums) =
-            packed.take::<Step>(panels.len() * (self.steps + 1))?.split_at_mut(panels.len() * self.steps);
-        let (view, size, count) = (&self.view, self.encoding.size(), self.outputs.min(LANES));
+            packed.take::<I::Vector>(panels.len() * (self.steps + 1))?.split_at_mut(panels.len() * self.steps);
+        let (view, size, count) = (&self.view, self.encoding.size(), self.outputs.min(I::LANES));
         let rows_len = count * self.steps * if size == 2 { 2 } else { 4 };
         for ((index, panel), sum) in panels.zip(steps.chunks_exact_mut(self.steps.max(1))).zip(&mut *sums) {
             let weights = self.weights_of(weights, index);
-            if size == 4 && view.output_step == 1 && count == LANES {
-                self.copy_steps(weights, panel);
+            if size == 4 && view.output_step == 1 && count == I::LANES {
+                self.copy_steps::<I>(weights, panel);
                 continue;
             }
             let rows = if self.in_rows { &weights[..rows_len] } else { self.gather(weights, rows.take(rows_len)?) };
             enter!(isa, {
                 let flip = isa.int_splat(i32::from_ne_bytes([self.encoding.flip(); 4]));
                 match size {
-                    2 => self.arrange(isa, rows, panel, inlined!(|bytes: [u8; 16]| isa.widen_halves(bytes))),
-                    _ => {
-                        self.arrange(isa, rows, panel, inlined!(|bytes: [u8; 32]| isa.xor(bytemuck::cast(bytes), flip)))
-                    }
+                    2 => self.arrange(isa, rows, panel, inlined!(|bytes: I::Half| isa.widen_halves(bytes))),
+                    _ => self.arrange(isa, rows, panel, inlined!(|bytes: I::Vector| isa.xor(bytes, flip))),
                 }
                 if I::DOTS_BYTES && size == 1 {
                     let start =
                         isa.int_splat(i32::from(self.zero_point).wrapping_mul(self.steps as i32).wrapping_mul(-4));
-                    let add = |sum, &step| isa.dot(isa.int_splat(0x0101_0101), bytemuck::cast(step), sum);
-                    *sum = isa.lanes(panel.iter().fold(start, add));
+                    let add = inlined!(|sum, &step| isa.dot(isa.int_splat(0x0101_0101), step, sum));
+                    *sum = panel.iter().fold(start, add);
                 }
             });
         }
         if self.steps == 0 {
-            sums.fill([0.0; LANES]);
+            bytemuck::fill_zeroes(sums);
         }
         Ok(Run { steps, sums })
     }
 
     fn pack_float16(&self, weights: &Weights, packed: &mut Buffer, rows: &mut Buffer) -> Result {
-        let (count, packed) = (self.outputs.min(LANES), packed.take::<[[u8; 2]; LANES]>(self.count() * self.steps)?);
-        for (index, panel) in packed.chunks_exact_mut(self.steps).enumerate() {
+        let (count, len) = (self.outputs.min(self.lanes), self.steps * self.lanes);
+        for (index, panel) in packed.take::<[u8; 2]>(self.count() * len)?.chunks_exact_mut(len).enumerate() {
             let (weights, len) = (self.weights_of(weights, index), count * self.steps * 2);
             let rows = if self.in_rows { &weights[..len] } else { self.gather(weights, rows.take(len)?) };
             for (lane, row) in rows.as_chunks().0.chunks_exact(self.steps).enumerate() {
-                panel.iter_mut().zip(row).for_each(|(step, &weight)| step[lane] = weight);
+                panel.chunks_exact_mut(self.lanes).zip(row).for_each(|(step, &weight)| step[lane] = weight);
             }
         }
         Ok(())
@@ -254,18 +248,20 @@ impl Panels {
 
     /// From a panel's first weight on.
     fn weights_of<'a>(&self, weights: &'a Weights, panel: usize) -> &'a [u8] {
-        let first = panel / self.per_group() * self.outputs + first_channel(panel % self.per_group(), self.outputs);
+        let first =
+            panel / self.per_group() * self.outputs + first_channel(panel % self.per_group(), self.outputs, self.lanes);
         &weights.bytes()[first * self.view.output_step * self.encoding.size()..]
     }
 
     /// Floats whose output channels are adjacent need no transposing.
-    fn copy_steps(&self, weights: &[u8], panel: &mut [Step]) {
+    fn copy_steps<I: Isa>(&self, weights: &[u8], panel: &mut [I::Vector]) {
         let view = &self.view;
         for (tap, steps) in panel.chunks_exact_mut(view.inputs).enumerate() {
             let from = view.index(0, tap / view.size[1], tap % view.size[1]);
             for (input, step) in steps.iter_mut().enumerate() {
-                *step =
-                    bytemuck::pod_read_unaligned(&weights[(from + input * view.input_step) * 4..][..size_of::<Step>()]);
+                *step = bytemuck::pod_read_unaligned(
+                    &weights[(from + input * view.input_step) * 4..][..size_of::<I::Vector>()],
+                );
             }
         }
     }
@@ -282,7 +278,7 @@ impl Panels {
     }
 
     fn gather_as<W: Copy>(&self, weights: &[W], rows: &mut [W]) {
-        let (view, row_len) = (&self.view, rows.len() / self.outputs.min(LANES));
+        let (view, row_len) = (&self.view, rows.len() / self.outputs.min(self.lanes));
         let segment_len = row_len / self.steps * self.steps_per_segment;
         for tap in 0..view.size[0] * view.size[1] {
             let to = tap / self.taps_per_segment * segment_len + tap % self.taps_per_segment * view.inputs;
@@ -298,61 +294,46 @@ impl Panels {
         }
     }
 
-    /// `decode` makes eight words of `N` bytes.
+    /// `decode` makes a vector of words from their stored form.
     #[inline(always)]
-    fn arrange<I: Isa, const N: usize>(
-        &self,
-        isa: I,
-        rows: &[u8],
-        panel: &mut [Step],
-        decode: impl Fn([u8; N]) -> I::Vector,
-    ) {
-        if !self.has_few_outputs() {
-            return interleave(isa, rows, panel.len() * N / LANES, panel, decode);
+    fn arrange<I: Isa, W: Pod>(&self, isa: I, rows: &[u8], panel: &mut [I::Vector], decode: impl Fn(W) -> I::Vector) {
+        if !self.has_few_outputs {
+            return interleave(isa, rows, panel.len() * size_of::<W>() / I::LANES, panel, decode);
         }
-        for (step, bytes) in panel.iter_mut().zip(rows.chunks(N)) {
-            *step = isa.lanes(decode(padded(bytes)));
+        for (step, bytes) in panel.iter_mut().zip(rows.chunks(size_of::<W>())) {
+            *step = decode(padded(bytes));
         }
     }
 }
 
-/// The first `N` bytes, with zeros for any that are missing.
+/// Transposes rows of `panel.len()` words, `row_step` bytes apart, up to one for each lane. `decode` makes a vector of
+/// words from their stored form.
 #[inline(always)]
-fn padded<const N: usize>(bytes: &[u8]) -> [u8; N] {
-    match bytes.first_chunk() {
-        Some(&whole) => whole,
-        None => {
-            let mut padded = [0; N];
-            copy_short(bytes, &mut padded[..bytes.len()]);
-            padded
-        }
-    }
-}
-
-/// Transposes up to eight rows of `panel.len()` words, `row_step` bytes apart. `decode` makes eight words of `N` bytes.
-#[inline(always)]
-pub(super) fn interleave<I: Isa, const N: usize>(
+pub(super) fn interleave<I: Isa, W: Pod>(
     isa: I,
     rows: &[u8],
     row_step: usize,
-    panel: &mut [Step],
-    decode: impl Fn([u8; N]) -> I::Vector,
+    panel: &mut [I::Vector],
+    decode: impl Fn(W) -> I::Vector,
 ) {
-    let row_len = panel.len() * N / LANES;
-    let rows: [&[u8]; LANES] =
+    let (row_len, size) = (panel.len() * size_of::<W>() / I::LANES, size_of::<W>());
+    let rows: [&[u8]; MAX_LANES] =
         std::array::from_fn(|row| &rows[(row * row_step).min(rows.len() - row_len)..][..row_len]);
-    let (blocks, rest) = panel.as_chunks_mut::<LANES>();
-    let mut block = [isa.splat(0.0); LANES];
-    for (index, steps) in blocks.iter_mut().enumerate() {
-        for row in 0..LANES {
-            block[row] = decode(rows[row].as_chunks().0[index]);
+    let (mut blocks, mut block) = (panel.chunks_exact_mut(I::LANES), [isa.zero(); MAX_LANES]);
+    for (index, steps) in blocks.by_ref().enumerate() {
+        for row in 0..I::LANES {
+            // SAFETY: a row has a word for each step, and any bytes make a `W`.
+            block[row] = decode(unsafe { rows[row].as_ptr().cast::<W>().add(index).read_unaligned() });
         }
-        *steps = bytemuck::cast(isa.transpose(block));
+        isa.transpose(&mut block[..I::LANES]);
+        steps.copy_from_slice(&block[..I::LANES]);
     }
+    let (rest, mut block) = (blocks.into_remainder(), [isa.zero(); MAX_LANES]);
     if !rest.is_empty() {
-        for row in 0..LANES {
-            block[row] = decode(padded(&rows[row][blocks.len() * N..]));
+        for row in 0..I::LANES {
+            block[row] = decode(padded(&rows[row][row_len / size * size..]));
         }
-        rest.copy_from_slice(bytemuck::cast_slice(&isa.transpose(block)[..rest.len()]));
+        isa.transpose(&mut block[..I::LANES]);
+        rest.copy_from_slice(&block[..rest.len()]);
     }
 }

@@ -1,5 +1,6 @@
 //! The choice of algorithm for a filter, with the weights packed for it.
 
+use super::byte_depthwise::{ByteDepthwise, ByteTaps};
 use super::dense::{Dense, Placement};
 use super::depthwise::{Depthwise, Taps};
 use super::filter::{Filter, View};
@@ -9,7 +10,7 @@ use super::source::Source;
 use crate::buffer::reserve;
 use crate::error::{check_length, volume};
 use crate::geometry::Axis;
-use crate::isa::LANES;
+use crate::isa::MAX_LANES;
 use crate::{Context, Cpu, Geometry, Result, Weights};
 
 pub(super) struct Plan {
@@ -19,6 +20,7 @@ pub(super) struct Plan {
 
 enum Algorithm {
     Depthwise(Taps),
+    ByteDepthwise(ByteTaps),
     /// The bias is the bits that sums start from, floats or integers.
     Dense {
         parts: Vec<Part>,
@@ -39,11 +41,11 @@ pub(super) enum Bias<'a> {
     Integers(Option<&'a [i32]>),
 }
 
-/// One value for each of `outputs` channels, and eight spare ones.
+/// One value for each of `outputs` channels, and a vector of spare ones.
 pub(super) fn per_channel(outputs: usize, value: impl Fn(usize) -> f32) -> Result<Vec<f32>> {
     let mut values = Vec::new();
-    reserve(&mut values, outputs + LANES)?;
-    values.extend((0..outputs).map(value).chain([0.0; LANES]));
+    reserve(&mut values, outputs + MAX_LANES)?;
+    values.extend((0..outputs).map(value).chain([0.0; MAX_LANES]));
     Ok(values)
 }
 
@@ -56,8 +58,10 @@ impl Plan {
         };
         bits.map_or(Ok(()), |bits| check_length("bias", bits.len(), &[filter.outputs]))?;
         let bits = |output: usize| bits.map_or(0.0, |bits| bits[output]);
-        let algorithm = if Taps::suit(filter) {
-            Algorithm::Depthwise(Taps::pack(filter, weights, zero_point, |output| match bias {
+        let algorithm = if matches!(bias, Bias::Integers(_)) && ByteTaps::suit(filter) {
+            Algorithm::ByteDepthwise(ByteTaps::pack(cpu, filter, weights, zero_point, bits)?)
+        } else if Taps::suit(filter) {
+            Algorithm::Depthwise(Taps::pack(cpu, filter, weights, zero_point, |output| match bias {
                 Bias::Floats(_) => bits(output),
                 Bias::Integers(_) => bits(output).to_bits() as i32 as f32,
             })?)
@@ -73,6 +77,7 @@ impl Plan {
     pub fn bytes(&self) -> usize {
         match &self.algorithm {
             Algorithm::Depthwise(taps) => taps.bytes(),
+            Algorithm::ByteDepthwise(taps) => taps.bytes(),
             Algorithm::Dense { parts, bias } => {
                 parts.iter().map(|part| part.panels.bytes()).sum::<usize>() + bias.len() * 4
             }
@@ -86,11 +91,11 @@ impl Plan {
 
     /// # Safety
     /// `check` has passed for the lengths of the source and the output stage, and the source suits the weights' type.
-    pub unsafe fn run(
+    pub unsafe fn run<S: Source>(
         &self,
         context: &mut Context,
         geometry: &Geometry,
-        source: &impl Source,
+        source: &S,
         out: &impl OutputStage,
     ) -> Result {
         let (filter, batch, [height, width]) = (&self.filter, geometry.batch, geometry.output);
@@ -101,6 +106,15 @@ impl Plan {
         let (parts, bias) = match &self.algorithm {
             // SAFETY: the caller's promise.
             Algorithm::Depthwise(taps) => return unsafe { Depthwise { taps, batch, axes, source, out }.run(context) },
+            Algorithm::ByteDepthwise(taps) => {
+                if S::INTEGER
+                    && let Some(source) = source.bytes()
+                {
+                    // SAFETY: the caller's promise.
+                    return unsafe { ByteDepthwise { taps, batch, axes, source, out }.run(context) };
+                }
+                unreachable!("8-bit weights come with a source of bytes");
+            }
             Algorithm::Dense { parts, bias } => (parts, bias),
         };
         for Part { panels, phase } in parts {

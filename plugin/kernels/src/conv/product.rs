@@ -1,6 +1,5 @@
 //! The ways to multiply a step of weights by operands, and the loop that does so.
 
-use super::panels::Step;
 use crate::isa::{Isa, inlined};
 use std::ops::Range;
 
@@ -35,23 +34,23 @@ impl Product for FloatProduct {
     const INTEGER: bool = false;
 }
 
-/// Floats whose weights are too many for the cache. The first tile would wait for them and the others leave memory
-/// idle, so all fetch some of the next panels.
+/// For weights that are too many for the cache. The first tile would wait for them and the others leave memory idle,
+/// so all fetch some of the next panels.
 #[derive(Clone, Copy)]
-pub(super) struct StreamingProduct {
+pub(super) struct StreamingProduct<const INTEGER: bool> {
     next: *const u8,
     stride: usize,
 }
 
-impl StreamingProduct {
+impl<const INTEGER: bool> StreamingProduct<INTEGER> {
     #[inline(always)]
-    pub fn new(panels: &[Step], tiles: usize) -> Self {
-        Self { next: panels.as_ptr_range().end.cast(), stride: (2 * size_of::<Step>()).div_ceil(tiles.max(1)) }
+    pub fn new<V>(panels: &[V], tiles: usize) -> Self {
+        Self { next: panels.as_ptr_range().end.cast(), stride: (2 * size_of::<V>()).div_ceil(tiles.max(1)) }
     }
 }
 
-impl Product for StreamingProduct {
-    const INTEGER: bool = false;
+impl<const INTEGER: bool> Product for StreamingProduct<INTEGER> {
+    const INTEGER: bool = INTEGER;
 
     #[inline(always)]
     fn look_ahead<I: Isa>(&mut self, isa: I) {
@@ -123,7 +122,7 @@ impl Product for Float16Product {
 
     #[inline(always)]
     fn weights<I: Isa>(self, isa: I, step: I::Vector, word: usize) -> I::Vector {
-        isa.widen_halves(bytemuck::cast::<_, [[u8; 16]; 2]>(step)[word])
+        isa.widen_halves(bytemuck::cast::<_, [I::Half; 2]>(step)[word])
     }
 }
 
@@ -137,13 +136,16 @@ pub(super) unsafe fn accumulate<I: Isa, P: Product, const R: usize, const V: usi
     product: &mut P,
     windows: &[*const u8; R],
     bytes: Range<usize>,
-    mut step: *const Step,
+    mut step: *const I::Vector,
     panel_len: usize,
     sums: &mut [[I::Vector; V]; R],
-) -> *const Step {
-    let (mut at, mut weights) = (bytes.start, [isa.splat(0.0); V]);
+) -> *const I::Vector {
+    let (mut at, mut weights) = (bytes.start, [isa.zero(); V]);
     // SAFETY: the caller's promise.
     unsafe {
+        if I::DOTS_BLOCKS && P::INTEGER && R.is_multiple_of(2) {
+            (at, step) = accumulate_blocks(isa, windows, bytes.clone(), step, panel_len, sums);
+        }
         while at != bytes.end {
             product.look_ahead(isa);
             let operand = inlined!(
@@ -178,4 +180,41 @@ pub(super) unsafe fn accumulate<I: Isa, P: Product, const R: usize, const V: usi
         }
     }
     step
+}
+
+/// Does as `accumulate` for all whole pairs of steps, two rows at a time. Returns the next byte and step.
+///
+/// # Safety
+/// As for `accumulate`.
+#[inline(always)]
+unsafe fn accumulate_blocks<I: Isa, const R: usize, const V: usize>(
+    isa: I,
+    windows: &[*const u8; R],
+    bytes: Range<usize>,
+    mut step: *const I::Vector,
+    panel_len: usize,
+    sums: &mut [[I::Vector; V]; R],
+) -> (usize, *const I::Vector) {
+    let reorder = inlined!(|sums: &mut [[I::Vector; V]; R]| for [upper, lower] in sums.as_chunks_mut().0 {
+        for vector in 0..V {
+            [upper[vector], lower[vector]] = isa.to_block([upper[vector], lower[vector]]);
+        }
+    });
+    let mut at = bytes.start;
+    reorder(sums);
+    // SAFETY: the caller's promise.
+    unsafe {
+        while at + 8 <= bytes.end {
+            for vector in 0..V {
+                let weights = step.add(vector * panel_len).cast::<[I::Vector; 2]>().read_unaligned();
+                for ([upper, lower], windows) in sums.as_chunks_mut().0.iter_mut().zip(windows.as_chunks::<2>().0) {
+                    let rows = windows.map(|window| window.add(at).cast::<[f32; 2]>().read_unaligned());
+                    [upper[vector], lower[vector]] = isa.dot_block(rows, weights, [upper[vector], lower[vector]]);
+                }
+            }
+            (at, step) = (at + 8, step.add(2));
+        }
+    }
+    reorder(sums);
+    (at, step)
 }

@@ -1,13 +1,13 @@
 //! How each kind of input is read.
 
-use crate::isa::{Isa, LANES};
+use crate::isa::Isa;
 use crate::{Byte, Quantization};
 
 /// A whole input tensor. Positions count its elements.
 pub(super) trait Source: Sync {
     const INTEGER: bool;
 
-    /// The bytes in an operand, which is what the tiles multiply: a float, an `i16` less its zero point, or an `i8`.
+    /// The bytes in an operand, which is what the tiles multiply: a float, an `i16` less its zero point, or a byte.
     #[inline(always)]
     fn operand_size<I: Isa>() -> usize {
         match (Self::INTEGER, I::DOTS_BYTES) {
@@ -23,8 +23,10 @@ pub(super) trait Source: Sync {
     /// Converts the elements from position `at` on to operands.
     fn stage<I: Isa>(&self, isa: I, at: usize, to: &mut [u8]);
 
-    /// The byte that fills an operand which stands for zero, at position `at`.
-    fn zero<I: Isa>(&self, at: usize) -> u8;
+    /// The operand that stands for zero, at position `at`. Only for bytes is it not zero itself.
+    fn zero<I: Isa>(&self, at: usize) -> i32;
+
+    fn bytes(&self) -> Option<&Bytes<'_>>;
 
     /// What one step of an operand stands for, at position `at`.
     fn scale(&self, at: usize) -> f32;
@@ -33,12 +35,20 @@ pub(super) trait Source: Sync {
     fn reader(&self, at: usize) -> impl Reader;
 }
 
+/// Evaluates `body` with the token of `cpu`'s instruction set, for a product of this kind of source.
+macro_rules! with_isa_for {
+    ($source:ty, $cpu:expr, $isa:ident => $body:expr) => {
+        if <$source>::INTEGER { $crate::isa::with_dot_isa!($cpu, $isa => $body) } else { $crate::isa::with_isa!($cpu, $isa => $body) }
+    };
+}
+pub(super) use with_isa_for;
+
 pub(super) trait Reader: Copy {
     /// Where position `at` is, or would be.
     fn address(self, at: usize) -> *const u8;
 
     /// # Safety
-    /// The input has eight elements from this address on.
+    /// The input has a vector of elements from this address on.
     unsafe fn vector<I: Isa>(self, isa: I, address: *const u8) -> I::Vector;
 
     fn one(self, at: usize) -> f32;
@@ -58,8 +68,13 @@ impl Source for &[f32] {
     }
 
     #[inline(always)]
-    fn zero<I: Isa>(&self, _: usize) -> u8 {
+    fn zero<I: Isa>(&self, _: usize) -> i32 {
         0
+    }
+
+    #[inline(always)]
+    fn bytes(&self) -> Option<&Bytes<'_>> {
+        None
     }
 
     #[inline(always)]
@@ -93,8 +108,9 @@ impl Reader for &[f32] {
 
 /// Quantised bytes of either sign.
 pub(super) struct Bytes<'a> {
-    data: &'a [u8],
-    flip: u8,
+    pub data: &'a [u8],
+    /// What to XOR each with to make it signed.
+    pub flip: u8,
     /// One for each equal part of the data.
     parts: &'a [Quantization],
     part_len: usize,
@@ -114,8 +130,8 @@ impl<'a> Bytes<'a> {
 
     /// The zero point of the bytes once they are signed.
     #[inline(always)]
-    fn zero_point(&self, part: usize) -> i16 {
-        (self.parts[part].zero_point - i32::from(self.flip)) as i16
+    pub fn zero_point(&self, at: usize) -> i16 {
+        (self.parts[self.part(at)].zero_point - i32::from(self.flip)) as i16
     }
 }
 
@@ -130,20 +146,25 @@ impl Source for Bytes<'_> {
     #[inline(always)]
     fn stage<I: Isa>(&self, isa: I, mut at: usize, to: &mut [u8]) {
         if I::DOTS_BYTES {
-            return to.iter_mut().zip(&self.data[at..]).for_each(|(to, byte)| *to = byte ^ self.flip);
+            return copy_flipped(isa, &self.data[at..], self.flip ^ I::OPERANDS.flip(), to);
         }
         let mut to: &mut [i16] = bytemuck::cast_slice_mut(to);
         while !to.is_empty() {
             let part = self.part(at);
             let (now, later) = to.split_at_mut(((part + 1) * self.part_len - at).min(to.len()));
-            widen(isa, &self.data[at..][..now.len()], self.flip, self.zero_point(part), now);
+            widen(isa, &self.data[at..][..now.len()], self.flip, self.zero_point(at), now);
             (at, to) = (at + now.len(), later);
         }
     }
 
     #[inline(always)]
-    fn zero<I: Isa>(&self, at: usize) -> u8 {
-        if I::DOTS_BYTES { self.zero_point(self.part(at)) as u8 } else { 0 }
+    fn zero<I: Isa>(&self, at: usize) -> i32 {
+        if I::DOTS_BYTES { i32::from(self.zero_point(at)) + i32::from(I::OPERANDS.flip()) } else { 0 }
+    }
+
+    #[inline(always)]
+    fn bytes(&self) -> Option<&Bytes<'_>> {
+        Some(self)
     }
 
     #[inline(always)]
@@ -153,20 +174,38 @@ impl Source for Bytes<'_> {
 
     #[inline(always)]
     fn reader(&self, at: usize) -> impl Reader {
-        let zero = ByteReader::BASE + f32::from(self.zero_point(self.part(at)) + 128);
+        let zero = ByteReader::BASE + f32::from(self.zero_point(at) + 128);
         ByteReader { data: self.data, bits: ByteReader::BASE.to_bits() | u32::from(self.flip ^ 0x80), zero }
+    }
+}
+
+/// Fills `to` from the start of `from`.
+#[inline(always)]
+fn copy_flipped<I: Isa>(isa: I, from: &[u8], flip: u8, to: &mut [u8]) {
+    let (from, flip) = (&from[..to.len()], isa.int_splat(i32::from_ne_bytes([flip; 4])));
+    let Some(last) = to.len().checked_sub(4 * I::LANES) else {
+        return isa.store_bytes(to, isa.xor(isa.load_bytes(from), flip));
+    };
+    for index in 0..to.len().div_ceil(4 * I::LANES) {
+        let at = (index * 4 * I::LANES).min(last);
+        // SAFETY: both slices have a vector from `last` on.
+        unsafe { isa.write(to.as_mut_ptr().add(at), isa.xor(isa.read(from.as_ptr().add(at)), flip)) };
     }
 }
 
 #[inline(always)]
 fn widen<I: Isa>(isa: I, from: &[u8], flip: u8, zero_point: i16, to: &mut [i16]) {
-    const BLOCK: usize = 2 * LANES;
-    let Some((last_from, last_to)) = from.last_chunk::<BLOCK>().zip(to.last_chunk_mut::<BLOCK>()) else {
+    let Some(last) = to.len().checked_sub(2 * I::LANES) else {
         return to.iter_mut().zip(from).for_each(|(to, byte)| *to = i16::from((byte ^ flip) as i8) - zero_point);
     };
-    *last_to = bytemuck::cast(isa.widen_to_pairs(*last_from, flip, zero_point));
-    for (to, from) in to.as_chunks_mut::<BLOCK>().0.iter_mut().zip(from.as_chunks::<BLOCK>().0) {
-        *to = bytemuck::cast(isa.widen_to_pairs(*from, flip, zero_point));
+    let from = &from[..to.len()];
+    for index in 0..to.len().div_ceil(2 * I::LANES) {
+        let at = (index * 2 * I::LANES).min(last);
+        // SAFETY: both slices have two elements for each lane from `last` on.
+        unsafe {
+            let bytes = from.as_ptr().add(at).cast::<I::Half>().read_unaligned();
+            isa.write(to.as_mut_ptr().add(at), isa.widen_to_pairs(bytes, flip, zero_point));
+        }
     }
 }
 
@@ -191,7 +230,7 @@ impl Reader for ByteReader<'_> {
     #[inline(always)]
     unsafe fn vector<I: Isa>(self, isa: I, address: *const u8) -> I::Vector {
         // SAFETY: the caller's promise.
-        let bytes = unsafe { address.cast::<[u8; LANES]>().read() };
+        let bytes = unsafe { address.cast::<I::Quarter>().read_unaligned() };
         isa.sub(isa.xor(isa.widen_u8(bytes), isa.int_splat(self.bits as i32)), isa.splat(self.zero))
     }
 

@@ -73,7 +73,7 @@ pub(super) fn stage<I: Isa, S: Source>(
     if channels == 0 {
         return;
     }
-    let (run, pixel, zero) = (horizontal.run(), channels * S::operand_size::<I>(), source.zero::<I>(image));
+    let (run, pixel, zero) = (horizontal.run(), channels * S::operand_size::<I>(), source.zero::<I>(image) as u8);
     for (at, line) in window.chunks_exact_mut(horizontal.len * pixel).enumerate() {
         let y = vertical.source(at);
         if !(0..vertical.axis.input as i64).contains(&y) {

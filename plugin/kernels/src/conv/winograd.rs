@@ -8,29 +8,31 @@
 
 use super::dense::Dense;
 use super::output_stage::{OutputStage, Place, Row};
-use super::panels::{Step, first_channel};
+use super::panels::first_channel;
 use super::product::{FloatProduct, IntegerProduct, accumulate};
 use super::source::Source;
+use super::tile::tile_height;
 use super::transforms::{Numbers, input_transform, output_transform, weight_transform};
 use super::window::{Span, stage};
 use crate::context::Scratch;
+use crate::element::Lanes;
 use crate::error::volume;
 use crate::geometry::Axis;
-use crate::isa::{Isa, LANES, enter, with_isa};
+use crate::isa::{Isa, enter, with_isa};
 use crate::{Context, Result};
 use std::ops::Range;
 
 /// Beyond this, four times a sum of byte products may not fit 32 bits, and transformed floats outgrow the caches.
 const MAX_CHANNELS: usize = 768;
-/// What a block's transformed inputs may take of the second-level cache.
-const BLOCK_BYTES: usize = 240_000;
+/// What a block's transformed inputs may take of the second-level cache, for each lane: CPUs with more have a larger one.
+const BLOCK_BYTES: usize = 30_000;
 
 impl<S: Source, K: OutputStage> Dense<'_, S, K> {
     /// The patch size that is likely to be fastest, if any beats the plain product. Threads have no say in this.
     pub(super) fn winograd_patch<I: Isa>(&self, isa: I) -> Option<usize> {
         let (channels, outputs) = (self.channels, self.panels.outputs);
         let plain = self.axes.iter().all(|axis| (axis.taps, axis.stride, axis.dilation) == (3, 1, 1));
-        let fits = self.panels.groups == 1 && outputs >= LANES && (LANES..=MAX_CHANNELS).contains(&channels);
+        let fits = self.panels.groups == 1 && outputs >= I::LANES && (8..=MAX_CHANNELS).contains(&channels);
         if !plain || !fits || !I::UNROLLS || S::INTEGER && (I::DOTS_BYTES || !channels.is_multiple_of(4)) {
             return None;
         }
@@ -49,7 +51,7 @@ impl<S: Source, K: OutputStage> Dense<'_, S, K> {
     }
 
     fn max_patches<I: Isa>(&self, _: I, size: usize) -> usize {
-        (BLOCK_BYTES / ((size + 2) * (size + 2) * self.channels * S::operand_size::<I>())).clamp(18, 72)
+        (BLOCK_BYTES * I::LANES / ((size + 2) * (size + 2) * self.channels * S::operand_size::<I>())).clamp(18, 72)
     }
 
     /// `N` is `M + 2`.
@@ -58,7 +60,7 @@ impl<S: Source, K: OutputStage> Dense<'_, S, K> {
     /// As for [`Dense::run`], and `winograd_patch` chose `M`.
     pub(super) unsafe fn winograd<const M: usize, const N: usize>(&self, context: &mut Context) -> Result {
         let pixels = self.batch * self.axes[0].output * self.axes[1].output;
-        let threads = context.threads_for(pixels.saturating_mul(self.panels.steps * self.panels.count() / 3));
+        let threads = context.threads_for(pixels.saturating_mul(self.panels.steps * self.panels.outputs / 24));
         let (cpu, pairs) = (self.panels.cpu, self.pairs_per_group());
         let axes = self.axes.map(|axis| Axis { output: axis.output.div_ceil(M), taps: N, stride: M, ..axis });
         let ([height, width], most) = (axes.map(|axis| axis.output), with_isa!(cpu, isa => self.max_patches(isa, M)));
@@ -104,36 +106,39 @@ impl<'a, I: Isa, S: Source, K: OutputStage, const M: usize, const N: usize> Bloc
         let (patches, steps) =
             (spans[0].outputs.len() * spans[1].outputs.len(), layer.channels * S::operand_size::<I>() / 4);
         // An odd number of cache lines between patches spreads them over the cache's sets.
-        let strides = [steps.div_ceil(LANES), (N * N * steps.div_ceil(LANES)) | 2];
+        let strides = [steps.div_ceil(I::LANES), (N * N * steps.div_ceil(I::LANES)) | 16 / I::LANES];
         Self { isa, layer, image, spans, patches, steps, strides }
     }
 
     fn run(&self, panels: Range<usize>, scratch: &mut Scratch) -> Result {
-        if !I::UNROLLS || S::INTEGER && (M > 2 || I::DOTS_BYTES) {
+        if const { !I::UNROLLS || S::INTEGER && (M > 2 || I::DOTS_BYTES) } {
             unreachable!("`winograd_patch` rules these out, and no code is made for them");
         }
         let (isa, layer) = (self.isa, self.layer);
         let len = self.spans[0].len * self.spans[1].len * self.steps * 4;
-        let window = scratch.window.take::<u8>(len + size_of::<Step>())?;
+        let window = scratch.window.take::<u8>(len + size_of::<I::Vector>())?;
         let image = self.image * layer.axes[0].input * layer.axes[1].input * layer.channels;
         enter!(isa, stage(isa, layer.source, image, layer.channels, &self.spans, &mut window[..len]));
-        let inputs = scratch.rows.take::<Step>(self.patches * self.strides[1])?;
+        let inputs = scratch.rows.take::<I::Vector>(self.patches * self.strides[1])?;
         enter!(isa, self.transform_inputs(window, inputs));
         let scale = if K::SCALES_ROWS { layer.source.scale(image) } else { 1.0 };
-        let sums = scratch.segments.take::<Step>(6 * 2 * N * N)?;
+        let sums = scratch.segments.take::<I::Vector>(tile_height::<I>() * 2 * N * N)?;
         for first in panels.clone().step_by(2) {
             let count = (panels.end - first).min(2);
-            let weights = scratch.panel.take::<Step>(N * N * (count * self.steps + 2))?;
+            let weights = scratch.panel.take::<I::Vector>(N * N * (count * self.steps + 2))?;
             let plain = layer.panels.get(isa, &layer.supply, first..first + count, &mut scratch.packing)?.steps;
             enter!(isa, self.transform_weights(plain, count, weights));
             let mut patch = 0;
             while patch < self.patches {
-                let rows = if matches!(self.patches - patch, 1..=4 | 7 | 8) { 4 } else { 6 };
+                let (tall, left) = (tile_height::<I>(), self.patches - patch);
+                let rows = if left <= 4 || (tall + 1..=8).contains(&left) { 4 } else { tall };
                 match (rows, count) {
-                    (6, 2) => enter!(isa, self.multiply::<6, 2>(inputs, patch, weights, sums)),
-                    (6, _) => enter!(isa, self.multiply::<6, 1>(inputs, patch, weights, sums)),
-                    (_, 2) => enter!(isa, self.multiply::<4, 2>(inputs, patch, weights, sums)),
-                    (_, _) => enter!(isa, self.multiply::<4, 1>(inputs, patch, weights, sums)),
+                    (4, 2) => enter!(isa, self.multiply::<4, 2>(inputs, patch, weights, sums)),
+                    (4, _) => enter!(isa, self.multiply::<4, 1>(inputs, patch, weights, sums)),
+                    (_, 2) if I::REGISTERS >= 32 => enter!(isa, self.multiply::<8, 2>(inputs, patch, weights, sums)),
+                    (_, _) if I::REGISTERS >= 32 => enter!(isa, self.multiply::<8, 1>(inputs, patch, weights, sums)),
+                    (_, 2) => enter!(isa, self.multiply::<6, 2>(inputs, patch, weights, sums)),
+                    (_, _) => enter!(isa, self.multiply::<6, 1>(inputs, patch, weights, sums)),
                 }
                 let patches = patch..(patch + rows).min(self.patches);
                 enter!(isa, self.finish(sums, patches, first..first + count, scale));
@@ -145,16 +150,16 @@ impl<'a, I: Isa, S: Source, K: OutputStage, const M: usize, const N: usize> Bloc
 
     /// A pixel's last vector may run into the next pixel or the window's slack. No product reads those lanes.
     #[inline(always)]
-    fn transform_inputs(&self, window: &[u8], inputs: &mut [Step]) {
+    fn transform_inputs(&self, window: &[u8], inputs: &mut [I::Vector]) {
         let (isa, numbers) = (self.isa, if S::INTEGER { Numbers::Shorts } else { Numbers::Floats });
         let (pixel, across, vectors) = (self.steps * 4, self.spans[1].outputs.len(), self.strides[0]);
         let line = self.spans[1].len * pixel;
         for (index, patch) in inputs.chunks_exact_mut(self.strides[1]).enumerate() {
             let corner = &window[M * (index / across * line + index % across * pixel)..];
-            let corner = &corner[..(N - 1) * (line + pixel) + vectors * size_of::<Step>()];
+            let corner = &corner[..(N - 1) * (line + pixel) + vectors * size_of::<I::Vector>()];
             for vector in 0..vectors {
-                let (from, to) = (corner[vector * size_of::<Step>()..].as_ptr(), patch[vector..].as_mut_ptr());
-                let mut columns = [[isa.splat(0.0); N]; N];
+                let (from, to) = (corner[vector * size_of::<I::Vector>()..].as_ptr(), patch[vector..].as_mut_ptr());
+                let mut columns = [[isa.zero(); N]; N];
                 for x in 0..N {
                     for y in 0..N {
                         // SAFETY: within `corner`.
@@ -175,7 +180,7 @@ impl<'a, I: Isa, S: Source, K: OutputStage, const M: usize, const N: usize> Bloc
 
     /// Fills `weights` with `count` panels for each point, and a spare cache line that keeps the points' sets apart.
     #[inline(always)]
-    fn transform_weights(&self, plain: &[Step], count: usize, weights: &mut [Step]) {
+    fn transform_weights(&self, plain: &[I::Vector], count: usize, weights: &mut [I::Vector]) {
         let (isa, panels, stride) = (self.isa, self.layer.panels, count * self.steps + 2);
         let (numbers, halves) = if S::INTEGER { (Numbers::Shorts, 2) } else { (Numbers::Floats, 1) };
         let tap = self.steps / halves;
@@ -183,9 +188,9 @@ impl<'a, I: Isa, S: Source, K: OutputStage, const M: usize, const N: usize> Bloc
         for panel in 0..count {
             let from = plain[panel * 9 * tap..][..9 * tap].as_ptr();
             for step in 0..self.steps {
-                let mut columns = [[isa.splat(0.0); N]; 3];
+                let mut columns = [[isa.zero(); N]; 3];
                 for x in 0..3 {
-                    let mut taps = [isa.splat(0.0); 3];
+                    let mut taps = [isa.zero(); 3];
                     for y in 0..3 {
                         // SAFETY: the panel has nine taps, as asserted.
                         taps[y] = unsafe { isa.read(from.add((y * 3 + x) * tap + step / halves)) };
@@ -211,17 +216,17 @@ impl<'a, I: Isa, S: Source, K: OutputStage, const M: usize, const N: usize> Bloc
     #[inline(always)]
     fn multiply<const R: usize, const V: usize>(
         &self,
-        inputs: &[Step],
+        inputs: &[I::Vector],
         first: usize,
-        weights: &[Step],
-        sums: &mut [Step],
+        weights: &[I::Vector],
+        sums: &mut [I::Vector],
     ) {
         let (isa, steps, [point_stride, stride]) = (self.isa, self.steps, self.strides);
         let windows: [*const u8; R] =
             std::array::from_fn(|row| inputs[(first + row).min(self.patches - 1) * stride..][..stride].as_ptr().cast());
         let sums = &mut sums[..R * 2 * N * N];
         for (point, weights) in (0..N * N).zip(weights.chunks_exact(V * steps + 2)) {
-            let (mut tile, start) = ([[isa.splat(0.0); V]; R], point * point_stride * size_of::<Step>());
+            let (mut tile, start) = ([[isa.zero(); V]; R], point * point_stride * size_of::<I::Vector>());
             let (bytes, step) = (start..start + steps * 4, weights.as_ptr());
             // SAFETY: each patch has `steps` words for this point, and each panel as many steps.
             unsafe {
@@ -232,14 +237,14 @@ impl<'a, I: Isa, S: Source, K: OutputStage, const M: usize, const N: usize> Bloc
             }
             for row in 0..R {
                 for panel in 0..V {
-                    sums[(row * 2 + panel) * N * N + point] = isa.lanes(tile[row][panel]);
+                    sums[(row * 2 + panel) * N * N + point] = tile[row][panel];
                 }
             }
         }
     }
 
     #[inline(always)]
-    fn finish(&self, sums: &[Step], patches: Range<usize>, panels: Range<usize>, scale: f32) {
+    fn finish(&self, sums: &[I::Vector], patches: Range<usize>, panels: Range<usize>, scale: f32) {
         let (isa, layer, [ys, xs]) = (self.isa, self.layer, [&self.spans[0].outputs, &self.spans[1].outputs]);
         let (numbers, steps) = (if S::INTEGER { Numbers::Integers } else { Numbers::Floats }, layer.placement.steps);
         for (patch, sums) in patches.zip(sums.chunks_exact(2 * N * N)) {
@@ -247,12 +252,11 @@ impl<'a, I: Isa, S: Source, K: OutputStage, const M: usize, const N: usize> Bloc
             let corner = layer.placement.origin + self.image * steps[0] + top * steps[1] + left * steps[2];
             let (height, width) = (layer.axes[0].output - top, layer.axes[1].output - left);
             for (panel, sums) in panels.clone().zip(sums.chunks_exact(N * N)) {
-                let channel = first_channel(panel, layer.panels.outputs);
-                let bias: I::Vector =
-                    bytemuck::pod_read_unaligned(bytemuck::cast_slice(&layer.bias[channel..][..LANES]));
+                let channel = first_channel(panel, layer.panels.outputs, I::LANES);
+                let bias = f32::load(isa, &layer.bias[channel..][..I::LANES]);
                 let (mut columns, mut outputs) = ([[bias; M]; N], [[bias; M]; M]);
                 for x in 0..N {
-                    let column: [_; N] = std::array::from_fn(|y| bytemuck::cast(sums[y * N + x]));
+                    let column: [_; N] = std::array::from_fn(|y| sums[y * N + x]);
                     columns[x] = output_transform(isa, numbers, column);
                 }
                 for y in 0..M {
@@ -273,7 +277,7 @@ impl<'a, I: Isa, S: Source, K: OutputStage, const M: usize, const N: usize> Bloc
                             let (y, x) = if y < height && x < width { (y, x) } else { (index * 4 / M, 0) };
                             Row::new(corner + y * steps[1] + x * steps[2], scale)
                         });
-                        let place = Place::<4, 1> { rows: &rows, channels: [channel], width: LANES };
+                        let place = Place::<4, 1> { rows: &rows, channels: [channel], width: I::LANES };
                         // SAFETY: these pixels lie within the output, and no other task has these channels of them.
                         unsafe { layer.out.finish(isa, [[four[0]], [four[1]], [four[2]], [four[3]]], place) };
                     }

@@ -1,16 +1,25 @@
-//! AVX2 with FMA and F16C.
+//! AVX2 with FMA and F16C, with or without AVX-VNNI.
 
-use super::{Isa, LANES, Narrowing};
+use super::{Isa, Narrowing, Operands, inlined};
 use bytemuck::cast;
 use std::arch::x86_64::*;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Avx2(());
+const LANES: usize = 8;
 
-impl Avx2 {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Avx2<const VNNI: bool>(());
+
+impl<const VNNI: bool> Avx2<VNNI> {
     pub fn detect() -> Option<Self> {
-        (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c"))
-            .then_some(Self(()))
+        let is_there = is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("fma")
+            && is_x86_feature_detected!("f16c")
+            && (!VNNI || is_x86_feature_detected!("avxvnni"));
+        is_there.then_some(Self(()))
+    }
+
+    pub fn plain(self) -> Avx2<false> {
+        Avx2(())
     }
 
     /// All ones in the first `len` lanes.
@@ -30,21 +39,21 @@ fn pin(mut vector: __m256) -> __m256 {
     vector
 }
 
-/// Methods whose only precondition is the instruction set.
-macro_rules! methods {
-    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
-        #[inline(always)]
-        fn $name(self, $($argument: $type),*) -> $result {
-            // SAFETY: `self` proves that the CPU has AVX2, FMA and F16C.
-            unsafe { $body }
-        }
-    )*};
+/// The shuffle that puts the first or last two bytes of each lane at the tops of its 16-bit halves, over zeros.
+#[inline(always)]
+pub(super) fn half_to_tops(half: usize) -> __m128i {
+    const FIRST: [i8; 16] = [-8, 0, -8, 1, -8, 4, -8, 5, -8, 8, -8, 9, -8, 12, -8, 13];
+    const LAST: [i8; 16] = [-8, 2, -8, 3, -8, 6, -8, 7, -8, 10, -8, 11, -8, 14, -8, 15];
+    cast(if half == 0 { FIRST } else { LAST })
 }
 
-impl Isa for Avx2 {
-    const NAME: &'static str = "avx2";
+impl<const VNNI: bool> Isa for Avx2<VNNI> {
+    const NAME: &'static str = if VNNI { "avx-vnni" } else { "avx2" };
+    const OPERANDS: Operands = if VNNI { Operands::UnsignedBytes } else { Operands::Shorts };
     const WIDENING_SHIFT: i32 = 8;
     type Vector = __m256;
+    type Half = [u8; 16];
+    type Quarter = [u8; 8];
 
     #[inline(always)]
     fn enter<T>(self, body: impl FnOnce() -> T) -> T {
@@ -52,11 +61,15 @@ impl Isa for Avx2 {
         fn enter<T>(body: impl FnOnce() -> T) -> T {
             body()
         }
+        #[target_feature(enable = "avx2,fma,f16c,avxvnni")]
+        fn enter_vnni<T>(body: impl FnOnce() -> T) -> T {
+            body()
+        }
         // A frame without the features keeps `enter` out of its callers, so each kernel has the registers to itself.
         #[inline(never)]
-        fn apart<T>(_: Avx2, body: impl FnOnce() -> T) -> T {
-            // SAFETY: the token proves that the CPU has AVX2, FMA and F16C.
-            unsafe { enter(body) }
+        fn apart<T, const VNNI: bool>(_: Avx2<VNNI>, body: impl FnOnce() -> T) -> T {
+            // SAFETY: the token proves that the CPU has these features.
+            unsafe { if VNNI { enter_vnni(body) } else { enter(body) } }
         }
         apart(self, body)
     }
@@ -89,17 +102,22 @@ impl Isa for Avx2 {
 
         fn pin(a: __m256) -> __m256 { pin(a) }
 
+        fn swap_lanes(a: __m256, distance: usize) -> __m256 {
+            let lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
+            _mm256_permutevar8x32_ps(a, _mm256_xor_si256(lanes, _mm256_set1_epi32(distance as i32)))
+        }
+
         fn widen_u8(bytes: [u8; LANES]) -> __m256 { cast(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(cast(bytes)))) }
         fn widen_i8(bytes: [u8; LANES]) -> __m256 { cast(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(cast(bytes)))) }
 
         fn widen_halves(bytes: [u8; 2 * LANES]) -> __m256 { _mm256_cvtph_ps(cast(bytes)) }
 
-        fn narrow(ints: [__m256; 4], how: &Narrowing) -> [[u8; LANES]; 4] {
-            let zero_point = cast(how.zero_point);
+        fn narrow(ints: [__m256; 4], how: &Narrowing) -> __m256 {
+            let zero_point = _mm256_set1_epi32(cast(how.zero_point));
             let low = _mm256_adds_epi16(_mm256_packs_epi32(cast(ints[0]), cast(ints[1])), zero_point);
             let high = _mm256_adds_epi16(_mm256_packs_epi32(cast(ints[2]), cast(ints[3])), zero_point);
-            let bytes = _mm256_max_epi8(_mm256_packs_epi16(low, high), cast(how.min));
-            let bytes = _mm256_xor_si256(bytes, cast(how.flip));
+            let bytes = _mm256_max_epi8(_mm256_packs_epi16(low, high), _mm256_set1_epi32(cast(how.min)));
+            let bytes = _mm256_xor_si256(bytes, _mm256_set1_epi32(cast(how.flip)));
             // Packing works within each half of the register, which leaves groups of four bytes out of order.
             cast(_mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)))
         }
@@ -110,23 +128,22 @@ impl Isa for Avx2 {
         }
 
         fn widen_half(quads: __m256, half: usize, zero_point: i16) -> __m256 {
-            // Each byte goes to the top of its 16 bits, and a shift then extends its sign.
-            let first = _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 0, 1, 1, 4, 4, 5, 5, 8, 8, 9, 9, 12, 12, 13, 13));
-            let tops = _mm256_shuffle_epi8(cast(quads), _mm256_add_epi8(first, _mm256_set1_epi8(2 * half as i8)));
+            let tops = _mm256_shuffle_epi8(cast(quads), _mm256_broadcastsi128_si256(half_to_tops(half)));
             cast(_mm256_sub_epi16(_mm256_srai_epi16::<8>(tops), _mm256_set1_epi16(zero_point)))
         }
 
         fn widen_half_scaled(quads: __m256, half: usize) -> __m256 {
-            // An index that stays negative gives zero.
-            let first = _mm256_broadcastsi128_si256(_mm_setr_epi8(-8, 0, -8, 1, -8, 4, -8, 5, -8, 8, -8, 9, -8, 12, -8, 13));
-            cast(_mm256_shuffle_epi8(cast(quads), _mm256_add_epi8(first, _mm256_set1_epi8(2 * half as i8))))
+            cast(_mm256_shuffle_epi8(cast(quads), _mm256_broadcastsi128_si256(half_to_tops(half))))
         }
 
         fn dot(a: __m256, b: __m256, sums: __m256) -> __m256 {
-            cast(_mm256_add_epi32(cast(sums), _mm256_madd_epi16(cast(a), cast(b))))
+            cast(match VNNI {
+                true => _mm256_dpbusd_avx_epi32(cast(sums), cast(a), cast(b)),
+                false => _mm256_add_epi32(cast(sums), _mm256_madd_epi16(cast(a), cast(b))),
+            })
         }
 
-        fn lookup(table: &[u8; 256], bytes: [u8; 32]) -> [u8; 32] {
+        fn lookup(table: &[u8; 256], bytes: __m256) -> __m256 {
             // A shuffle looks up 16 entries, and gives zero for an index with its top bit set. Each half of the table
             // takes eight shuffles, and a tree of blends on bits 4 to 6 picks among them.
             let rows: &[[u8; 16]; 16] = bytemuck::cast_ref(table);
@@ -149,8 +166,22 @@ impl Isa for Avx2 {
             cast(found[0])
         }
 
-        fn transpose(rows: [__m256; LANES]) -> [__m256; LANES] {
-            let (mut pairs, mut quads, mut columns) = (rows, rows, rows);
+        fn zip_bytes(rows: [__m256; 4]) -> [__m256; 4] {
+            // Unpacking works within each half of the register, so each first gets the words that it will need.
+            let order = _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7);
+            let row = inlined!(|row: usize| _mm256_permutevar8x32_epi32(cast(rows[row]), order));
+            let (a, b, c, d) = (row(0), row(1), row(2), row(3));
+            let (low, high) = ([_mm256_unpacklo_epi8(a, b), _mm256_unpacklo_epi8(c, d)], [_mm256_unpackhi_epi8(a, b), _mm256_unpackhi_epi8(c, d)]);
+            cast([
+                _mm256_unpacklo_epi16(low[0], low[1]),
+                _mm256_unpackhi_epi16(low[0], low[1]),
+                _mm256_unpacklo_epi16(high[0], high[1]),
+                _mm256_unpackhi_epi16(high[0], high[1]),
+            ])
+        }
+
+        fn transpose(rows: &mut [__m256]) -> () {
+            let (mut pairs, mut quads) = ([rows[0]; LANES], [rows[0]; LANES]);
             for i in [0, 2, 4, 6] {
                 pairs[i] = _mm256_unpacklo_ps(rows[i], rows[i + 1]);
                 pairs[i + 1] = _mm256_unpackhi_ps(rows[i], rows[i + 1]);
@@ -160,10 +191,9 @@ impl Isa for Avx2 {
                 quads[to + 1] = _mm256_shuffle_ps::<0xEE>(pairs[from], pairs[from + 2]);
             }
             for i in 0..4 {
-                columns[i] = _mm256_permute2f128_ps::<0x20>(quads[i], quads[i + 4]);
-                columns[i + 4] = _mm256_permute2f128_ps::<0x31>(quads[i], quads[i + 4]);
+                rows[i] = _mm256_permute2f128_ps::<0x20>(quads[i], quads[i + 4]);
+                rows[i + 4] = _mm256_permute2f128_ps::<0x31>(quads[i], quads[i + 4]);
             }
-            columns
         }
     }
 

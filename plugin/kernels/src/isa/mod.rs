@@ -1,136 +1,91 @@
 //! The instruction sets, and the small trait that every loop is written against.
 
+/// Methods of an instruction set whose only precondition is that the CPU has it.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! methods {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
+        #[inline(always)]
+        fn $name(self, $($argument: $type),*) -> $result {
+            // SAFETY: `self` proves that the CPU has the instructions.
+            unsafe { $body }
+        }
+    )*};
+}
+
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+mod cpu;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod portable;
 
-use crate::{Error, Result};
+pub use cpu::Cpu;
+pub(crate) use cpu::{Family, Level, enter, inlined, vectorized, with_dot_isa, with_isa};
 
-/// The 32-bit lanes in a vector. An instruction set with narrower registers uses several for one vector.
-pub(crate) const LANES: usize = 8;
+use bytemuck::{Pod, Zeroable, bytes_of, bytes_of_mut, cast_slice, cast_slice_mut};
+use std::slice;
 
-/// An instruction set that this CPU has. Only detection makes one.
+/// The 32-bit lanes in the widest vector. Arrays that hold one item for each lane have this length.
+pub(crate) const MAX_LANES: usize = 16;
+
+/// What [`Isa::dot`] multiplies its weights by. Weights are as wide, and signed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Cpu(pub(crate) Level);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Level {
-    Portable(portable::Portable),
-    #[cfg(target_arch = "x86_64")]
-    Avx2(avx2::Avx2),
-    #[cfg(target_arch = "aarch64")]
-    Neon(neon::Neon<false>),
-    #[cfg(target_arch = "aarch64")]
-    NeonDot(neon::Neon<true>),
+pub enum Operands {
+    /// Two `i16` in a lane.
+    Shorts,
+    /// Four `i8` in a lane.
+    SignedBytes,
+    /// Four `u8` in a lane.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+    UnsignedBytes,
 }
 
-impl Cpu {
-    /// The fastest instruction set here.
-    pub fn detect() -> Self {
-        Self::available().last().unwrap_or(Self(Level::Portable(portable::Portable)))
+impl Operands {
+    pub const fn are_bytes(self) -> bool {
+        !matches!(self, Self::Shorts)
     }
 
-    /// Every instruction set here, slowest first.
-    pub fn available() -> impl Iterator<Item = Self> {
-        let levels = [
-            Some(Level::Portable(portable::Portable)),
-            #[cfg(target_arch = "x86_64")]
-            avx2::Avx2::detect().map(Level::Avx2),
-            #[cfg(target_arch = "aarch64")]
-            neon::Neon::detect().map(Level::Neon),
-            #[cfg(target_arch = "aarch64")]
-            neon::Neon::detect().map(Level::NeonDot),
-        ];
-        levels.into_iter().flatten().map(Self)
-    }
-
-    /// The instruction set of this name (`portable`, `avx2`, `neon` or `neon-dot`), if the CPU has it.
-    pub fn named(name: &str) -> Result<Self> {
-        Self::available().find(|cpu| cpu.name() == name).ok_or_else(|| Error::UnknownCpu {
-            name: name.to_owned(),
-            available: Self::available().map(Self::name).collect::<Vec<_>>().join(", "),
-        })
-    }
-
-    pub fn name(self) -> &'static str {
-        fn name<I: Isa>(_: I) -> &'static str {
-            I::NAME
-        }
-        with_isa!(self, isa => name(isa))
+    /// What to XOR a signed byte with to make it an operand. That adds as much to its value.
+    pub const fn flip(self) -> u8 {
+        if matches!(self, Self::UnsignedBytes) { 0x80 } else { 0 }
     }
 }
-
-/// Evaluates `body` with `isa` bound to the token of `cpu`'s instruction set.
-macro_rules! with_isa {
-    ($cpu:expr, $isa:ident => $body:expr) => {
-        match $cpu.0 {
-            $crate::isa::Level::Portable($isa) => $body,
-            #[cfg(target_arch = "x86_64")]
-            $crate::isa::Level::Avx2($isa) => $body,
-            #[cfg(target_arch = "aarch64")]
-            $crate::isa::Level::Neon($isa) => $body,
-            #[cfg(target_arch = "aarch64")]
-            $crate::isa::Level::NeonDot($isa) => $body,
-        }
-    };
-}
-
-/// Compiles `body` as a function of its own, with the instructions of `isa`. All that it calls must be inlined.
-macro_rules! enter {
-    ($isa:expr, $body:expr) => {
-        $crate::isa::Isa::enter(
-            $isa,
-            #[inline(always)]
-            || $body,
-        )
-    };
-}
-
-/// `with_isa!` and `enter!` in one.
-macro_rules! vectorized {
-    ($cpu:expr, $isa:ident => $body:expr) => {
-        $crate::isa::with_isa!($cpu, $isa => $crate::isa::enter!($isa, $body))
-    };
-}
-
-/// A closure that is sure to be inlined, and so to use the instructions of its caller.
-macro_rules! inlined {
-    ($closure:expr) => {
-        ::std::convert::identity(
-            #[inline(always)]
-            $closure,
-        )
-    };
-}
-
-pub(crate) use {enter, inlined, vectorized, with_isa};
 
 /// How 32-bit integers become bytes: add the zero point, saturate to `i8`, raise to `min`, then XOR with `flip`.
 /// Unsigned bytes are worked on as signed ones, 128 lower, and a `flip` of 0x80 turns them back.
-/// Each value fills a vector, so that a kernel with no register to spare can use it straight from memory.
+/// Each value fills a lane, so that a plain load can broadcast it.
 #[derive(Clone, Copy)]
-#[repr(align(32))]
 pub struct Narrowing {
-    pub zero_point: [i16; 16],
-    pub min: [i8; 32],
-    pub flip: [u8; 32],
+    pub zero_point: [i16; 2],
+    pub min: [i8; 4],
+    pub flip: [u8; 4],
 }
 
 /// Proof that the CPU has an instruction set, and the operations on its vectors.
 ///
-/// A vector is eight untyped 32-bit lanes. Plain names treat them as `f32`, `int_` names as wrapping `i32`
+/// A vector is a row of untyped 32-bit lanes. Plain names treat them as `f32`, `int_` names as wrapping `i32`
 /// and `short_` names as pairs of wrapping `i16`.
 pub trait Isa: Copy + Send + Sync {
     const NAME: &'static str;
+    /// Eight or sixteen. An instruction set with narrower registers uses several for one vector.
+    const LANES: usize = 8;
+    /// How many vectors fit in the registers.
+    const REGISTERS: usize = 16;
     /// Whether kernels unrolled for common shapes repay their code size.
     const UNROLLS: bool = true;
-    /// Whether `dot` multiplies bytes rather than 16-bit integers.
-    const DOTS_BYTES: bool = false;
+    const OPERANDS: Operands = Operands::Shorts;
+    const DOTS_BYTES: bool = Self::OPERANDS.are_bytes();
+    /// Whether `dot_block` is faster than the four products that it stands for.
+    const DOTS_BLOCKS: bool = false;
     /// By how many bits the results of `widen_half_scaled` are too large.
     const WIDENING_SHIFT: i32 = 0;
-    type Vector: bytemuck::Pod;
+    type Vector: Pod + Send + Sync;
+    /// Two bytes for each lane.
+    type Half: Pod;
+    /// One byte for each lane.
+    type Quarter: Pod;
 
     /// Calls `body` from a function that is compiled with this instruction set.
     fn enter<T>(self, body: impl FnOnce() -> T) -> T;
@@ -168,15 +123,29 @@ pub trait Isa: Copy + Send + Sync {
     /// The nearest integer, ties to even. Values below `i32::MIN` give that; NaN and those above the range give any.
     fn round_to_int(self, a: Self::Vector) -> Self::Vector;
 
-    fn widen_u8(self, bytes: [u8; LANES]) -> Self::Vector;
-    fn widen_i8(self, bytes: [u8; LANES]) -> Self::Vector;
-    fn narrow(self, ints: [Self::Vector; 4], how: &Narrowing) -> [[u8; LANES]; 4];
-    /// Sixteen `i16` values: the bytes XOR `flip` as `i8`, less `zero_point`.
-    fn widen_to_pairs(self, bytes: [u8; 2 * LANES], flip: u8, zero_point: i16) -> Self::Vector;
+    fn widen_u8(self, bytes: Self::Quarter) -> Self::Vector;
+    fn widen_i8(self, bytes: Self::Quarter) -> Self::Vector;
+    /// The bytes for all lanes of four vectors, in order.
+    fn narrow(self, ints: [Self::Vector; 4], how: &Narrowing) -> Self::Vector;
+    /// Two `i16` in each lane: the bytes XOR `flip` as `i8`, less `zero_point`.
+    fn widen_to_pairs(self, bytes: Self::Half, flip: u8, zero_point: i16) -> Self::Vector;
     /// As `widen_to_pairs`, for the first (`half` 0) or last (1) two bytes of each lane.
     fn widen_half(self, quads: Self::Vector, half: usize, zero_point: i16) -> Self::Vector;
-    /// Adds to each lane of `sums` the dot product of that lane of `a` and `b`: two `i16`, or four `i8`.
-    fn dot(self, a: Self::Vector, b: Self::Vector, sums: Self::Vector) -> Self::Vector;
+    /// Adds to each lane of `sums` the dot product of that lane of the [`Isa::OPERANDS`] and of the weights.
+    fn dot(self, operands: Self::Vector, weights: Self::Vector, sums: Self::Vector) -> Self::Vector;
+
+    /// `dot` for two rows, each with eight bytes of operands, by two vectors of weights. The sums are in the order
+    /// that `to_block` gives them.
+    #[inline(always)]
+    fn dot_block(self, rows: [[f32; 2]; 2], weights: [Self::Vector; 2], sums: [Self::Vector; 2]) -> [Self::Vector; 2] {
+        [0, 1].map(|row| (0..2).fold(sums[row], |sum, at| self.dot(self.splat(rows[row][at]), weights[at], sum)))
+    }
+
+    /// Reorders the sums of two rows for `dot_block`. Doing it again puts them back.
+    #[inline(always)]
+    fn to_block(self, sums: [Self::Vector; 2]) -> [Self::Vector; 2] {
+        sums
+    }
 
     /// As `widen_half` without a zero point, where leaving each byte at the top of its 16 bits saves an instruction.
     #[inline(always)]
@@ -195,12 +164,46 @@ pub trait Isa: Copy + Send + Sync {
     }
 
     #[inline(always)]
-    fn lanes(self, a: Self::Vector) -> [f32; LANES] {
-        bytemuck::cast(a)
+    fn zero(self) -> Self::Vector {
+        self.splat(0.0)
+    }
+
+    /// A vector of `value(lane)`.
+    #[inline(always)]
+    fn vector(self, value: impl Fn(usize) -> f32) -> Self::Vector {
+        let mut vector = self.zero();
+        cast_slice_mut(slice::from_mut(&mut vector)).iter_mut().enumerate().for_each(|(lane, to)| *to = value(lane));
+        vector
+    }
+
+    #[inline(always)]
+    fn lane(self, a: Self::Vector, lane: usize) -> f32 {
+        cast_slice(slice::from_ref(&a))[lane]
+    }
+
+    /// Each lane takes the value of the lane whose number is its own XOR `distance`.
+    #[inline(always)]
+    fn swap_lanes(self, a: Self::Vector, distance: usize) -> Self::Vector {
+        self.vector(|lane| self.lane(a, lane ^ distance))
+    }
+
+    /// Combines all lanes, and leaves the result in each.
+    #[inline(always)]
+    fn across_lanes(
+        self,
+        mut all: Self::Vector,
+        combine: impl Fn(Self::Vector, Self::Vector) -> Self::Vector,
+    ) -> Self::Vector {
+        for distance in [8, 4, 2, 1] {
+            if distance < Self::LANES {
+                all = combine(all, self.swap_lanes(all, distance));
+            }
+        }
+        all
     }
 
     /// # Safety
-    /// 32 bytes at `from` are readable. They need no alignment.
+    /// A vector's bytes at `from` are readable. They need no alignment.
     #[inline(always)]
     unsafe fn read<T>(self, from: *const T) -> Self::Vector {
         // SAFETY: the caller's promise.
@@ -208,7 +211,7 @@ pub trait Isa: Copy + Send + Sync {
     }
 
     /// # Safety
-    /// 32 bytes at `to` are writable. They need no alignment.
+    /// A vector's bytes at `to` are writable. They need no alignment.
     #[inline(always)]
     unsafe fn write<T>(self, to: *mut T, a: Self::Vector) {
         // SAFETY: the caller's promise.
@@ -226,44 +229,108 @@ pub trait Isa: Copy + Send + Sync {
     #[inline(always)]
     fn prefetch<T>(self, _line: *const T) {}
 
-    /// Fewer than eight values, then zeros.
+    /// Fewer values than a vector holds, then zeros.
     #[inline(always)]
     fn load_part(self, from: &[f32]) -> Self::Vector {
-        bytemuck::cast::<[f32; LANES], _>(std::array::from_fn(|lane| from.get(lane).copied().unwrap_or(0.0)))
+        self.vector(|lane| from.get(lane).copied().unwrap_or(0.0))
     }
 
-    /// Stores fewer than eight lanes.
+    /// Fewer bytes than a vector holds, then zeros.
+    #[inline(always)]
+    fn load_bytes(self, from: &[u8]) -> Self::Vector {
+        padded(from)
+    }
+
+    /// Fewer bytes than there are lanes, then zeros.
+    #[inline(always)]
+    fn load_quarter(self, from: &[u8]) -> Self::Quarter {
+        bytemuck::cast(from.iter().rev().fold(0u64, |word, &byte| word << 8 | u64::from(byte)).to_le_bytes())
+    }
+
+    /// Stores fewer than all bytes.
+    #[inline(always)]
+    fn store_bytes(self, to: &mut [u8], a: Self::Vector) {
+        copy_short(bytes_of(&a), to);
+    }
+
+    /// Stores fewer than all bytes.
+    #[inline(always)]
+    fn store_quarter(self, to: &mut [u8], bytes: Self::Quarter) {
+        let len = to.len() % Self::LANES;
+        copy_short(bytes_of(&bytes), &mut to[..len]);
+    }
+
+    /// Stores fewer than all lanes.
     #[inline(always)]
     fn store_part(self, to: &mut [f32], a: Self::Vector) {
-        copy_short(bytemuck::bytes_of(&a), bytemuck::cast_slice_mut(to));
+        self.store_bytes(cast_slice_mut(to), a);
     }
 
-    /// Eight half-precision floats.
+    /// Half-precision floats.
     #[inline(always)]
-    fn widen_halves(self, bytes: [u8; 2 * LANES]) -> Self::Vector {
-        let mut floats = [0.0; LANES];
-        crate::convert::widen_halves(&bytes, &mut floats);
-        bytemuck::cast(floats)
+    fn widen_halves(self, bytes: Self::Half) -> Self::Vector {
+        let mut floats = self.zero();
+        crate::convert::widen_halves(bytes_of(&bytes), cast_slice_mut(slice::from_mut(&mut floats)));
+        floats
     }
 
     /// Replaces each byte by its entry in `table`.
     #[inline(always)]
-    fn lookup(self, table: &[u8; 256], bytes: [u8; 32]) -> [u8; 32] {
-        bytes.map(|byte| table[usize::from(byte)])
+    fn lookup(self, table: &[u8; 256], mut bytes: Self::Vector) -> Self::Vector {
+        bytes_of_mut(&mut bytes).iter_mut().for_each(|byte| *byte = table[usize::from(*byte)]);
+        bytes
     }
 
+    /// A lane for each column of four rows of bytes, in order.
     #[inline(always)]
-    fn transpose(self, rows: [Self::Vector; LANES]) -> [Self::Vector; LANES] {
-        let rows: [[u32; LANES]; LANES] = bytemuck::cast(rows);
-        bytemuck::cast::<[[u32; LANES]; LANES], _>(std::array::from_fn(|x| std::array::from_fn(|y| rows[y][x])))
+    fn zip_bytes(self, rows: [Self::Vector; 4]) -> [Self::Vector; 4] {
+        let mut columns = rows;
+        for (at, byte) in cast_slice_mut(&mut columns).iter_mut().enumerate() {
+            *byte = bytes_of(&rows[at % 4])[at / 4];
+        }
+        columns
+    }
+
+    /// In each lane, the sum of all lanes of that row. There are as many rows as lanes, and they are used up.
+    #[inline(always)]
+    fn int_totals(self, rows: &mut [Self::Vector]) -> Self::Vector {
+        self.transpose(rows);
+        rows[1..].iter().fold(rows[0], inlined!(|sum, &row| self.int_add(sum, row)))
+    }
+
+    /// There are as many rows as lanes.
+    #[inline(always)]
+    fn transpose(self, rows: &mut [Self::Vector]) {
+        let lanes: &mut [u32] = cast_slice_mut(rows);
+        for (y, x) in (0..Self::LANES).flat_map(|y| (0..y).map(move |x| (y, x))) {
+            lanes.swap(y * Self::LANES + x, x * Self::LANES + y);
+        }
     }
 }
 
-/// Fills `to`, of fewer than 32 bytes, from the start of `from`. A call to `memcpy` would spill every vector register.
+/// The value that `bytes` start with, if there are enough of them.
+#[inline(always)]
+pub(crate) fn leading<T: Pod>(bytes: &[u8]) -> Option<T> {
+    // SAFETY: the bytes are there, and any bytes make a `T`.
+    (bytes.len() >= size_of::<T>()).then(inlined!(|| unsafe { bytes.as_ptr().cast::<T>().read_unaligned() }))
+}
+
+/// The value of at most a vector's size that `bytes` start with, with zeros for any that are missing.
+#[inline(always)]
+pub(crate) fn padded<T: Pod>(bytes: &[u8]) -> T {
+    if let Some(whole) = leading(bytes) {
+        return whole;
+    }
+    let mut value = <T as Zeroable>::zeroed();
+    copy_short(bytes, &mut bytes_of_mut(&mut value)[..bytes.len()]);
+    value
+}
+
+/// Fills `to`, of fewer than 64 bytes, from the start of `from`. A call to `memcpy` would spill every vector register.
 #[inline(always)]
 pub(crate) fn copy_short(from: &[u8], to: &mut [u8]) {
     let mut done = 0;
-    for size in [16, 8, 4, 2, 1] {
+    for size in [32, 16, 8, 4, 2, 1] {
         if to.len() & size != 0 {
             to[done..done + size].copy_from_slice(&from[done..done + size]);
             done += size;

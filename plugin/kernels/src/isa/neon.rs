@@ -1,16 +1,29 @@
-//! NEON, with or without the dot product of Armv8.2. A vector is two registers.
+//! NEON, alone, with the dot product of Armv8.2, or with the matrix product of Armv8.6 too. A vector is two registers.
 
-use super::{Isa, LANES, Narrowing};
+use super::{Isa, Narrowing, Operands};
 use bytemuck::cast;
 use std::arch::aarch64::*;
 use std::arch::{asm, is_aarch64_feature_detected};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Neon<const DOT: bool>(());
+const LANES: usize = 8;
 
-impl<const DOT: bool> Neon<DOT> {
+pub(crate) const PLAIN: u8 = 0;
+pub(crate) const DOT: u8 = 1;
+pub(crate) const I8MM: u8 = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Neon<const LEVEL: u8>(());
+
+impl<const LEVEL: u8> Neon<LEVEL> {
     pub fn detect() -> Option<Self> {
-        (is_aarch64_feature_detected!("neon") && (!DOT || is_aarch64_feature_detected!("dotprod"))).then_some(Self(()))
+        let is_there = is_aarch64_feature_detected!("neon")
+            && (LEVEL < DOT || is_aarch64_feature_detected!("dotprod"))
+            && (LEVEL < I8MM || is_aarch64_feature_detected!("i8mm"));
+        is_there.then_some(Self(()))
+    }
+
+    pub fn plain(self) -> Neon<PLAIN> {
+        Neon(())
     }
 }
 
@@ -31,21 +44,13 @@ macro_rules! by_halves {
     )*};
 }
 
-/// Other methods whose only precondition is the instruction set.
-macro_rules! methods {
-    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
-        #[inline(always)]
-        fn $name(self, $($argument: $type),*) -> $result {
-            // SAFETY: `self` proves that the CPU has NEON.
-            unsafe { $body }
-        }
-    )*};
-}
-
-impl<const DOT: bool> Isa for Neon<DOT> {
-    const NAME: &'static str = if DOT { "neon-dot" } else { "neon" };
-    const DOTS_BYTES: bool = DOT;
+impl<const LEVEL: u8> Isa for Neon<LEVEL> {
+    const NAME: &'static str = ["neon", "neon-dot", "neon-i8mm"][LEVEL as usize];
+    const OPERANDS: Operands = if LEVEL >= DOT { Operands::SignedBytes } else { Operands::Shorts };
+    const DOTS_BLOCKS: bool = LEVEL >= I8MM;
     type Vector = Vector;
+    type Half = [u8; 2 * LANES];
+    type Quarter = [u8; LANES];
 
     #[inline(never)]
     fn enter<T>(self, body: impl FnOnce() -> T) -> T {
@@ -90,7 +95,7 @@ impl<const DOT: bool> Isa for Neon<DOT> {
             cast([vmovl_s16(vget_low_s16(shorts)), vmovl_high_s16(shorts)])
         }
 
-        fn narrow(ints: [Vector; 4], how: &Narrowing) -> [[u8; LANES]; 4] {
+        fn narrow(ints: [Vector; 4], how: &Narrowing) -> Vector {
             let shorts = |[low, high]: Vector| {
                 vqaddq_s16(vqmovn_high_s32(vqmovn_s32(cast(low)), cast(high)), vdupq_n_s16(how.zero_point[0]))
             };
@@ -112,7 +117,7 @@ impl<const DOT: bool> Isa for Neon<DOT> {
             Self(()).widen_to_pairs(cast(pairs), 0, zero_point)
         }
 
-        fn lookup(table: &[u8; 256], bytes: [u8; 32]) -> [u8; 32] {
+        fn lookup(table: &[u8; 256], bytes: Vector) -> Vector {
             // One instruction looks up 64 entries, and leaves a byte whose index is beyond them as it was.
             cast(cast::<_, [uint8x16_t; 2]>(bytes).map(|indices| {
                 (0..4).fold(indices, |found, quarter: u8| {
@@ -122,8 +127,16 @@ impl<const DOT: bool> Isa for Neon<DOT> {
             }))
         }
 
-        fn transpose(rows: [Vector; LANES]) -> [Vector; LANES] {
-            let mut columns = rows;
+        fn zip_bytes(rows: [Vector; 4]) -> [Vector; 4] {
+            cast([0, 1].map(|half| {
+                let [a, b, c, d]: [uint8x16_t; 4] = rows.map(|row| cast(row[half]));
+                [(vzip1q_u8(a, c), vzip1q_u8(b, d)), (vzip2q_u8(a, c), vzip2q_u8(b, d))]
+                    .map(|(ac, bd)| [vzip1q_u8(ac, bd), vzip2q_u8(ac, bd)])
+            }))
+        }
+
+        fn transpose(columns: &mut [Vector]) -> () {
+            let rows: [Vector; LANES] = std::array::from_fn(|row| columns[row]);
             for (down, across) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
                 let [a, b, c, d] = [0, 1, 2, 3].map(|row| rows[4 * down + row][across]);
                 let pairs = [(vzip1q_f32(a, c), vzip1q_f32(b, d)), (vzip2q_f32(a, c), vzip2q_f32(b, d))];
@@ -132,17 +145,44 @@ impl<const DOT: bool> Isa for Neon<DOT> {
                     columns[4 * across + 2 * index + 1][down] = vzip2q_f32(ac, bd);
                 }
             }
-            columns
         }
+
+        fn to_block(sums: [Vector; 2]) -> [Vector; 2] {
+            // A register of a block holds two channels of both rows.
+            let [upper, lower]: [[float64x2_t; 2]; 2] = cast(sums);
+            cast([[0, 1].map(|half| vzip1q_f64(upper[half], lower[half])), [0, 1].map(|half| vzip2q_f64(upper[half], lower[half]))])
+        }
+    }
+
+    #[inline(always)]
+    fn dot_block(self, rows: [[f32; 2]; 2], [first, second]: [Vector; 2], mut sums: [Vector; 2]) -> [Vector; 2] {
+        assert!(Self::DOTS_BLOCKS);
+        for half in 0..2 {
+            // SAFETY: `self` proves that the CPU has NEON and the matrix product. No memory is touched.
+            unsafe {
+                let channels = [vzip1q_f32(first[half], second[half]), vzip2q_f32(first[half], second[half])];
+                for (sums, channels) in sums.iter_mut().zip(channels) {
+                    asm!(
+                        ".arch_extension i8mm",
+                        "smmla {sums:v}.4s, {rows:v}.16b, {channels:v}.16b",
+                        sums = inout(vreg) sums[half],
+                        rows = in(vreg) cast::<_, float32x4_t>(rows),
+                        channels = in(vreg) channels,
+                        options(pure, nomem, nostack, preserves_flags),
+                    );
+                }
+            }
+        }
+        sums
     }
 
     #[inline(always)]
     fn dot(self, a: Vector, b: Vector, sums: Vector) -> Vector {
         let half = |half: usize| {
             let (a, b, mut sums): (int16x8_t, int16x8_t, int32x4_t) = (cast(a[half]), cast(b[half]), cast(sums[half]));
-            // SAFETY: `self` proves that the CPU has NEON, and the dot product if `DOT`. No memory is touched.
+            // SAFETY: `self` proves that the CPU has NEON, and the dot product at that level. No memory is touched.
             unsafe {
-                if DOT {
+                if LEVEL >= DOT {
                     // Stable Rust has no intrinsic for this instruction.
                     asm!(
                         ".arch_extension dotprod",

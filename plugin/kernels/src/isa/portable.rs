@@ -1,11 +1,13 @@
 //! Plain Rust, for any CPU. The compiler vectorises what it can.
 
-use super::{Isa, LANES, Narrowing};
+use super::{Isa, Narrowing};
 use bytemuck::cast;
 use std::array::from_fn;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Portable;
+
+const LANES: usize = 8;
 
 type Vector = [f32; LANES];
 
@@ -38,6 +40,8 @@ impl Isa for Portable {
     const NAME: &'static str = "portable";
     const UNROLLS: bool = false;
     type Vector = Vector;
+    type Half = [u8; 2 * LANES];
+    type Quarter = [u8; LANES];
 
     #[inline(never)]
     fn enter<T>(self, body: impl FnOnce() -> T) -> T {
@@ -115,7 +119,7 @@ impl Isa for Portable {
     }
 
     #[inline(always)]
-    fn narrow(self, ints: [Vector; 4], how: &Narrowing) -> [[u8; LANES]; 4] {
+    fn narrow(self, ints: [Vector; 4], how: &Narrowing) -> Vector {
         let narrow =
             |int: i32| int.saturating_add(how.zero_point[0].into()).min(127).max(how.min[0].into()) as u8 ^ how.flip[0];
         cast(cast::<_, [i32; 4 * LANES]>(ints).map(narrow))
