@@ -1,10 +1,11 @@
 //! Profiles `.tflite` models on made-up inputs, without WasmEdge: `profile THREADS LAYERS MODEL...`.
+//! `WASMEDGE_TRACT_CPU` names an instruction set, as it does for the plugin.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use wasmedge_tract_engine::{Budget, Config, DType, Engine, Format, Heap, LayerTime, Session, SessionOptions};
+use wasmedge_tract_engine::{Budget, Config, Cpu, DType, Engine, Format, Heap, LayerTime, Session, SessionOptions};
 
 #[global_allocator]
 static HEAP: Heap = Heap::new();
@@ -13,8 +14,9 @@ fn main() -> Result<()> {
     let mut arguments = std::env::args().skip(1);
     let mut number = || arguments.next()?.parse().ok();
     let (threads, shown) = number().zip(number()).context("usage: profile THREADS LAYERS MODEL...")?;
+    let cpu = std::env::var("WASMEDGE_TRACT_CPU").map_or(Ok(Cpu::detect()), |name| Cpu::named(&name))?;
     for path in arguments {
-        let (engine, budget) = (Engine::new(Config { threads, ..Config::default() }), Budget::new(usize::MAX));
+        let (engine, budget) = (Engine::new(Config { threads, cpu, ..Config::default() }), Budget::new(usize::MAX));
         let (bytes, start) = (std::fs::read(&path)?, Instant::now());
         let model = engine.load(&bytes, Format::TensorFlowLite, &budget)?;
         let loaded = start.elapsed();
@@ -22,7 +24,7 @@ fn main() -> Result<()> {
         let planned = start.elapsed() - loaded;
         feed(&mut session)?;
         let ([first, _], [fastest, warm]) =
-            (time(&mut session, Duration::ZERO)?, time(&mut session, Duration::from_millis(150))?);
+            (time(&mut session, 1, Duration::ZERO)?, time(&mut session, 4, Duration::from_millis(150))?);
         let arena = session.statistics().arena_bytes >> 10;
         println!(
             "{path}: load {loaded:.2?}, plan {planned:.2?}, first {first:.2?}, warm {warm:.3?}, \
@@ -34,7 +36,7 @@ fn main() -> Result<()> {
         }
         let mut session = engine.session(&model, &budget, SessionOptions { profile: true, ..Default::default() })?;
         feed(&mut session)?;
-        time(&mut session, Duration::from_millis(200))?;
+        time(&mut session, 6, Duration::from_millis(200))?;
         report(&session, shown);
     }
     Ok(())
@@ -55,9 +57,9 @@ fn feed(session: &mut Session) -> Result<()> {
 }
 
 /// The fastest run and the median.
-fn time(session: &mut Session, within: Duration) -> Result<[Duration; 2]> {
+fn time(session: &mut Session, runs: usize, within: Duration) -> Result<[Duration; 2]> {
     let (start, mut times) = (Instant::now(), Vec::new());
-    while times.is_empty() || start.elapsed() < within {
+    while times.len() < runs || start.elapsed() < within {
         session.run()?;
         times.push(session.statistics().last_run);
     }
@@ -73,8 +75,8 @@ fn report(session: &Session, shown: usize) {
     let total: Duration = operators.values().sum();
     let shares = operators.iter().map(|(operator, time)| (operator, 100.0 * time.div_duration_f64(total)));
     let shares: Vec<_> =
-        shares.filter(|(_, share)| *share >= 1.0).map(|(name, share)| format!("{name} {share:.0}%")).collect();
-    println!("    {}", shares.join(", "));
+        shares.filter(|(_, share)| *share >= 1.0).map(|(name, share)| format!("{name:.40} {share:.0}%")).collect();
+    println!("    {total:.3?} with each layer at its fastest: {}", shares.join(", "));
     let mut layers: Vec<_> = statistics.layers.iter().enumerate().collect();
     layers.sort_by_key(|(_, layer)| std::cmp::Reverse(per_run(layer)));
     for (position, layer) in layers.into_iter().take(shown) {

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 
 use wasmedge_tract_kernels::{
-    self as kernels, Cpu, DynamicConv, Encoding, Filter, FloatConv, QuantizedConv, QuantizedWeights,
+    self as kernels, Cpu, DynamicConv, Encoding, Filter, FloatConv, NibbleConv, Nibbles, QuantizedConv,
+    QuantizedWeights,
 };
 
 use crate::budget::{Budget, Charge, Hold, lock};
@@ -39,6 +40,7 @@ impl Packed {
 pub(crate) enum PackedKernel {
     Float(FloatConv),
     Dynamic(DynamicConv),
+    Nibbles(NibbleConv),
     Unsigned(QuantizedConv<u8>),
     Signed(QuantizedConv<i8>),
 }
@@ -47,7 +49,7 @@ impl PackedKernel {
     /// Of its input and output.
     pub fn dtype(&self) -> DType {
         match self {
-            Self::Float(_) | Self::Dynamic(_) => DType::F32,
+            Self::Float(_) | Self::Dynamic(_) | Self::Nibbles(_) => DType::F32,
             Self::Unsigned(_) => DType::U8,
             Self::Signed(_) => DType::I8,
         }
@@ -76,6 +78,12 @@ impl Recipe<'_> {
                 let kernel = DynamicConv::new(cpu, &filter, weights, bias.map(Tensor::as_slice).transpose()?)?;
                 let kernel = if let Some(grid) = grid { kernel.on_grid(*grid)? } else { kernel };
                 (kernel.packed_bytes(), PackedKernel::Dynamic(kernel))
+            }
+            Numerics::Nibbles { scales, block_scales } => {
+                let (Filter { outputs, inputs, .. }, block_scales) = (filter, block_scales.bytes());
+                let weights = Nibbles { values: self.weights.data()?, outputs, inputs, scales, block_scales };
+                let kernel = NibbleConv::new(cpu, weights, bias.map(Tensor::as_slice).transpose()?)?;
+                (kernel.packed_bytes(), PackedKernel::Nibbles(kernel))
             }
             Numerics::Quantized(quantized) if quantized.dtype == DType::U8 => {
                 let kernel = self.pack_bytes(cpu, quantized, values)?;

@@ -8,6 +8,7 @@ type Layer = (&'static str, [usize; 2], usize, usize, [usize; 2], usize);
 
 const LAYERS: &[Layer] = &[
     ("first", [112, 112], 3, 32, [3, 3], 2),
+    ("first", [160, 160], 3, 16, [3, 3], 2),
     ("first", [64, 64], 3, 24, [5, 5], 2),
     ("first", [64, 64], 3, 8, [3, 3], 2),
     ("pointwise", [112, 112], 16, 96, [1, 1], 1),
@@ -16,6 +17,8 @@ const LAYERS: &[Layer] = &[
     ("pointwise", [14, 14], 96, 576, [1, 1], 1),
     ("pointwise", [7, 7], 960, 160, [1, 1], 1),
     ("pointwise", [6, 6], 128, 128, [1, 1], 1),
+    ("pointwise", [197, 1], 768, 3072, [1, 1], 1),
+    ("pointwise", [197, 1], 3072, 768, [1, 1], 1),
     ("pointwise", [1, 1], 1280, 1000, [1, 1], 1),
     ("dense", [32, 32], 16, 16, [3, 3], 1),
     ("dense", [48, 48], 64, 32, [3, 3], 1),
@@ -32,7 +35,7 @@ const LAYERS: &[Layer] = &[
 
 fn fastest(mut work: impl FnMut() -> Result) -> Result<f64> {
     let (begin, mut best) = (Instant::now(), Duration::MAX);
-    while begin.elapsed() < Duration::from_millis(40) {
+    while begin.elapsed() < Duration::from_millis(100) {
         let start = Instant::now();
         work()?;
         best = best.min(start.elapsed());
@@ -71,12 +74,12 @@ fn main() -> Result {
         let float = fastest(|| conv.run(context, &geometry, from, &relu6, to))?;
 
         let weights = QuantizedWeights {
-            values: &Weights::copied(&vec![7u8; depth * outputs], Encoding::U8),
-            zero_point: 120,
+            values: &Weights::copied(&vec![7i8; depth * outputs], Encoding::I8),
+            zero_point: 0,
             scales: &[0.01],
         };
         let how = Quantization { scale: 0.1, zero_point: 3 };
-        let conv = QuantizedConv::<u8>::new(cpu, &filter, weights, None, how, how, Clamp::default())?;
+        let conv = QuantizedConv::<i8>::new(cpu, &filter, weights, None, how, how, Clamp::default())?;
         let (from, to) = (aligned(1, input_len), aligned(0, output_len));
         let integer = fastest(|| conv.run(context, &geometry, from, None, to))?;
 

@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::error::require;
-use crate::isa::{Isa, Narrowing, leading};
+use crate::isa::{Four, Isa, Narrowing, Vectors, leading};
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 
 /// Added before rounding to nearest, this sends halves upwards as LiteRT's fixed-point kernels do.
@@ -53,30 +53,32 @@ impl<T: Element> Default for Clamp<T> {
 
 /// Rounds floats to bytes of either sign: adds a zero point, then clamps.
 #[derive(Clone, Copy)]
-pub(crate) struct Rounding {
-    /// Applied before the zero point, where it also keeps the conversion to integers in range.
-    max: f32,
-    narrowing: Narrowing,
-}
+pub(crate) struct Rounding(Narrowing);
 
 impl Rounding {
+    /// A value that gives the largest byte with any zero point.
+    pub const SATURATES: f32 = 256.0;
+
     pub fn new<T: Byte>(zero_point: i32, clamp: Clamp<T>) -> Self {
         let shift = i32::from(T::FLIP);
         let (min, max): (i32, i32) = (clamp.min.into(), clamp.max.into());
-        let narrowing = Narrowing {
+        Self(Narrowing {
             zero_point: [(zero_point - shift) as i16; _],
             min: [(min - shift) as i8; _],
+            max: [(max - shift) as i8; _],
             flip: [T::FLIP; _],
-        };
-        Self { max: (max - zero_point) as f32, narrowing }
+        })
     }
 
     #[inline(always)]
-    pub fn apply<I: Isa>(&self, isa: I, mut values: [I::Vector; 4]) -> I::Vector {
-        for value in &mut values {
-            *value = isa.round_to_int(isa.min(isa.splat(self.max), *value));
-        }
-        isa.narrow(values, &self.narrowing)
+    pub fn apply<I: Isa>(&self, isa: I, values: Vectors<I>) -> I::Vector {
+        self.apply_in_range(isa, Four(isa).min(Four(isa).splat(Self::SATURATES), values))
+    }
+
+    /// For values below 2^31.
+    #[inline(always)]
+    pub fn apply_in_range<I: Isa>(&self, isa: I, values: Vectors<I>) -> I::Vector {
+        isa.narrow(Four(isa).round_to_int(values), &self.0)
     }
 
     /// Fills `to` with `value(i)`, the vector for the elements from `i` on. Lanes beyond the end are ignored.

@@ -26,6 +26,7 @@ mod pool;
 mod reduce;
 mod resize;
 mod rowwise;
+mod transcendental;
 mod transpose;
 mod unary;
 mod workers;
@@ -34,8 +35,8 @@ pub use binary::{Binary, QuantizedBinary, binary, quantized_binary};
 pub use buffer::ScratchBudget;
 pub use context::Context;
 pub use conv::{
-    Activation, Attention, Block, DynamicConv, Encoding, Epilogue, Filter, FloatConv, Heads, Link, MatMul, Order,
-    QuantizedConv, QuantizedWeights, RunRows, Weights, matmul,
+    Activation, Attention, Block, DynamicConv, Encoding, Epilogue, Filter, FloatConv, Heads, Link, MatMul, NibbleConv,
+    Nibbles, Order, QuantizedConv, QuantizedWeights, RunRows, Weights, matmul,
 };
 pub use convert::{dequantize, lookup, quantize};
 pub use deadline::Canceller;

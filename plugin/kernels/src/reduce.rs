@@ -2,8 +2,8 @@
 
 use crate::element::{Lanes, load_ints};
 use crate::error::{check_length, require};
-use crate::isa::{Isa, inlined, vectorized};
-use crate::unary::exp_of_negative;
+use crate::isa::{Four, Isa, inlined, vectorized};
+use crate::transcendental::exp_of_negative;
 use crate::{Byte, Context, Element, Result};
 
 /// An empty axis gives the operation's identity. A NaN anywhere gives NaN.
@@ -165,7 +165,7 @@ pub fn softmax(context: &mut Context, row_len: usize, beta: f32, input: &[f32], 
 }
 
 #[inline(always)]
-pub(crate) fn softmax_rows<I: Isa>(isa: I, row_len: usize, beta: f32, input: &[f32], output: &mut [f32]) {
+fn softmax_rows<I: Isa>(isa: I, row_len: usize, beta: f32, input: &[f32], output: &mut [f32]) {
     // Each pass covers several rows, so that their long chains of dependent instructions overlap.
     let group = row_len * (1024 / row_len).max(1);
     for (input, output) in input.chunks(group).zip(output.chunks_mut(group)) {
@@ -176,7 +176,9 @@ pub(crate) fn softmax_rows<I: Isa>(isa: I, row_len: usize, beta: f32, input: &[f
             });
             f32::fill(isa, output, shift);
         }
-        update(isa, output, inlined!(|x| exp_of_negative(isa, x)));
+        let (values, exp) = (output.as_mut_ptr(), inlined!(|x| exp_of_negative(Four(isa), x)));
+        // SAFETY: in place, within the slice.
+        unsafe { Four(isa).map(values, values, output.len(), exp) };
         for row in output.chunks_exact_mut(row_len) {
             let scale = isa.div(isa.splat(1.0), Reduce::Sum.row(isa, row));
             update(isa, row, inlined!(|x| isa.mul(x, scale)));

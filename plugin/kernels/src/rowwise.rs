@@ -15,7 +15,7 @@ pub const MAX_STEPS: usize = 32;
 /// The longest row of a table.
 pub const MAX_ROW_LEN: usize = 1 << 14;
 /// The elements that go through all steps together.
-const GROUP_LEN: usize = 1024;
+const GROUP_LEN: usize = 2048;
 
 /// Along which axes of the table a value varies. Along the others it is broadcast.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -2,9 +2,9 @@
 
 use crate::element::Lanes;
 use crate::error::check_length;
-use crate::isa::{Isa, enter, inlined, with_isa};
+use crate::isa::{Four, Isa, enter, inlined, with_isa};
+use crate::transcendental::{exp, gelu, gelu_tanh, log, logistic, swish, tanh};
 use crate::{Clamp, Context, Result};
-use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
 
 /// The transcendental functions are accurate to about 1e-6, and all of them pass NaN on.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,7 +34,7 @@ pub fn unary(context: &mut Context, function: Unary, input: &[f32], output: &mut
     check_length("output", output.len(), &[input.len()])?;
     let cpu = context.cpu();
     let cycles = match function {
-        Unary::Logistic | Unary::Swish | Unary::Tanh | Unary::Exp | Unary::Log | Unary::Gelu | Unary::GeluTanh => 64,
+        Unary::Logistic | Unary::Swish | Unary::Tanh | Unary::Exp | Unary::Log | Unary::Gelu | Unary::GeluTanh => 40,
         _ => 12,
     };
     context.for_chunks(output, 64, 2 * cycles, |first, output| {
@@ -54,22 +54,31 @@ pub(crate) fn apply<I: Isa>(isa: I, function: Unary, input: &[f32], output: &mut
             })
         };
     }
+    macro_rules! map_by_fours {
+        ($function:ident) => {
+            enter!(isa, {
+                let (from, function) = (input[..output.len()].as_ptr(), inlined!(|x| $function(Four(isa), x)));
+                // SAFETY: both slices are this long.
+                unsafe { Four(isa).map(from, output.as_mut_ptr(), output.len(), function) }
+            })
+        };
+    }
     match function {
         Unary::Clamp(Clamp { min, max }) => map!(x => isa.clamp(x, isa.splat(min), isa.splat(max))),
         Unary::LeakyRelu(slope) => map!(x => prelu(isa, x, isa.splat(slope))),
         Unary::HardSwish => map!(x => hard_swish(isa, x)),
-        Unary::Logistic => map!(x => logistic(isa, x)),
-        Unary::Swish => map!(x => isa.mul(x, logistic(isa, x))),
-        Unary::Tanh => map!(x => tanh(isa, x)),
-        Unary::Exp => map!(x => exp(isa, x)),
-        Unary::Log => map!(x => log(isa, x)),
-        Unary::Gelu => map!(x => gelu(isa, x)),
-        Unary::GeluTanh => map!(x => gelu_tanh(isa, x)),
+        Unary::Logistic => map_by_fours!(logistic),
+        Unary::Swish => map_by_fours!(swish),
+        Unary::Tanh => map_by_fours!(tanh),
+        Unary::Exp => map_by_fours!(exp),
+        Unary::Log => map_by_fours!(log),
+        Unary::Gelu => map_by_fours!(gelu),
+        Unary::GeluTanh => map_by_fours!(gelu_tanh),
         Unary::Sqrt => map!(x => isa.sqrt(x)),
         Unary::Rsqrt => map!(x => isa.div(isa.splat(1.0), isa.sqrt(x))),
         Unary::Square => map!(x => isa.mul(x, x)),
         Unary::Neg => map!(x => isa.xor(x, isa.splat(-0.0))),
-        Unary::Abs => map!(x => abs(isa, x)),
+        Unary::Abs => map!(x => isa.and(x, isa.int_splat(i32::MAX))),
     }
 }
 
@@ -82,104 +91,4 @@ pub(crate) fn prelu<I: Isa>(isa: I, x: I::Vector, slope: I::Vector) -> I::Vector
 pub(crate) fn hard_swish<I: Isa>(isa: I, x: I::Vector) -> I::Vector {
     let gate = isa.mul_add(x, isa.splat(1.0 / 6.0), isa.splat(0.5));
     isa.mul(x, isa.clamp(gate, isa.splat(0.0), isa.splat(1.0)))
-}
-
-#[inline(always)]
-fn abs<I: Isa>(isa: I, x: I::Vector) -> I::Vector {
-    isa.and(x, isa.int_splat(i32::MAX))
-}
-
-/// Horner's rule, from the highest power down.
-#[inline(always)]
-fn polynomial<I: Isa, const N: usize>(isa: I, x: I::Vector, coefficients: [f32; N]) -> I::Vector {
-    let mut sum = isa.splat(coefficients[0]);
-    for &coefficient in &coefficients[1..] {
-        sum = isa.mul_add(sum, x, isa.splat(coefficient));
-    }
-    sum
-}
-
-/// ln 2 in two parts. The first has so few bits that its products with exponents are exact.
-const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
-
-/// The integer `n` and the `m` for which e^x = 2^n (1 + m).
-#[inline(always)]
-fn split_exp<I: Isa>(isa: I, x: I::Vector) -> (I::Vector, I::Vector) {
-    let n = isa.round_to_int(isa.mul(x, isa.splat(LOG2_E)));
-    let whole = isa.int_to_float(n);
-    let r = isa.mul_add(whole, isa.splat(-LN_2[1]), isa.mul_add(whole, isa.splat(-LN_2[0]), x));
-    (n, isa.mul(r, polynomial(isa, r, [1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0])))
-}
-
-/// 2^n for n up to 127, and zero for -127.
-#[inline(always)]
-fn power_of_two<I: Isa>(isa: I, n: I::Vector) -> I::Vector {
-    isa.int_shift_left(isa.int_add(n, isa.int_splat(127)), 23)
-}
-
-#[inline(always)]
-fn exp<I: Isa>(isa: I, x: I::Vector) -> I::Vector {
-    let (n, m) = split_exp(isa, isa.clamp(x, isa.splat(-105.0), isa.splat(89.0)));
-    // Scaling in two halves reaches both the subnormal numbers and infinity.
-    let half = isa.int_shift_right(n, 1);
-    let scale = power_of_two(isa, half);
-    isa.mul(isa.mul_add(m, scale, scale), power_of_two(isa, isa.int_sub(n, half)))
-}
-
-/// e^x for x up to zero. Results below the normal numbers are zero.
-#[inline(always)]
-pub(crate) fn exp_of_negative<I: Isa>(isa: I, x: I::Vector) -> I::Vector {
-    let (n, m) = split_exp(isa, isa.max(isa.splat(-88.0), x));
-    let scale = power_of_two(isa, n);
-    isa.mul_add(m, scale, scale)
-}
-
-#[inline(always)]
-fn logistic<I: Isa>(isa: I, x: I::Vector) -> I::Vector {
-    let (e, one) = (exp_of_negative(isa, isa.xor(abs(isa, x), isa.splat(-0.0))), isa.splat(1.0));
-    isa.div(isa.select(x, e, one), isa.add(e, one))
-}
-
-#[inline(always)]
-fn tanh<I: Isa>(isa: I, x: I::Vector) -> I::Vector {
-    // With t = e^(-2|x|) - 1, which keeps its precision near zero, tanh |x| = -t / (t + 2).
-    let (n, m) = split_exp(isa, isa.max(isa.splat(-20.0), isa.mul(abs(isa, x), isa.splat(-2.0))));
-    let scale = power_of_two(isa, n);
-    let t = isa.mul_add(m, scale, isa.sub(scale, isa.splat(1.0)));
-    isa.xor(abs(isa, isa.div(t, isa.add(t, isa.splat(2.0)))), isa.and(x, isa.splat(-0.0)))
-}
-
-#[inline(always)]
-fn log<I: Isa>(isa: I, x: I::Vector) -> I::Vector {
-    let (zero, one) = (isa.splat(0.0), isa.splat(1.0));
-    let subnormal = isa.less(x, isa.splat(f32::MIN_POSITIVE));
-    let normal = isa.select(subnormal, isa.mul(x, isa.splat(8_388_608.0)), x);
-    // x = 2^n m with m between sqrt(1/2) and sqrt(2), and ln m = 2 atanh((m - 1) / (m + 1)).
-    let n = isa.int_shift_right(isa.int_sub(normal, isa.splat(FRAC_1_SQRT_2)), 23);
-    let m = isa.int_sub(normal, isa.int_shift_left(n, 23));
-    let n = isa.sub(isa.int_to_float(n), isa.and(subnormal, isa.splat(23.0)));
-    let s = isa.div(isa.sub(m, one), isa.add(m, one));
-    let log_m = isa.mul(s, polynomial(isa, isa.mul(s, s), [2.0 / 9.0, 2.0 / 7.0, 2.0 / 5.0, 2.0 / 3.0, 2.0]));
-    let finite = isa.mul_add(n, isa.splat(LN_2[0]), isa.mul_add(n, isa.splat(LN_2[1]), log_m));
-    let not_positive = isa.select(isa.equal(x, zero), isa.splat(f32::NEG_INFINITY), isa.splat(f32::NAN));
-    isa.select(isa.less(zero, x), isa.select(isa.less(x, isa.splat(f32::INFINITY)), finite, x), not_positive)
-}
-
-#[inline(always)]
-fn gelu<I: Isa>(isa: I, x: I::Vector) -> I::Vector {
-    // Half of erfc(|x| / sqrt 2), by formula 7.1.26 of Abramowitz and Stegun.
-    const HALF_ERFC: [f32; 5] = [0.530_702_7, -0.726_576, 0.710_706_9, -0.142_248_37, 0.127_414_8];
-    let one = isa.splat(1.0);
-    let t = isa.div(one, isa.mul_add(abs(isa, x), isa.splat(0.327_591_1 * FRAC_1_SQRT_2), one));
-    let bell = exp_of_negative(isa, isa.mul(isa.mul(x, isa.splat(-0.5)), x));
-    let tail = isa.mul(isa.mul(t, polynomial(isa, t, HALF_ERFC)), bell);
-    isa.mul(x, isa.select(x, tail, isa.sub(one, tail)))
-}
-
-#[inline(always)]
-fn gelu_tanh<I: Isa>(isa: I, x: I::Vector) -> I::Vector {
-    // (1 + tanh u) / 2 is the logistic function of 2u.
-    const TWICE_SQRT_2_OVER_PI: f32 = 1.595_769;
-    let slope = polynomial(isa, isa.mul(x, x), [0.044_715 * TWICE_SQRT_2_OVER_PI, TWICE_SQRT_2_OVER_PI]);
-    isa.mul(x, logistic(isa, isa.mul(x, slope)))
 }

@@ -95,6 +95,26 @@ pub(super) fn map<T: Element, U: Element>(
     })
 }
 
+/// Rows of signed 4-bit values, two in each `uint8` with the first in its low half, as `int8`.
+pub(crate) struct UnpackNibbles;
+
+impl Op for UnpackNibbles {
+    fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
+        let x = inputs.get(0)?;
+        let pairs = map(cx, x, |byte: u8| u16::from_ne_bytes(unpack_nibbles(byte).map(i8::cast_unsigned)))?;
+        let width = 2 * x.depth()?;
+        one(pairs.reinterpret(&cx.arena, 0, DType::I8, &resized(x.shape(), x.rank() - 1, width))?)
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
+    }
+}
+
+pub(crate) fn unpack_nibbles(byte: u8) -> [i8; 2] {
+    [(byte << 4) as i8 >> 4, byte as i8 >> 4]
+}
+
 /// A complex tensor as floats, with one more axis of length two.
 pub(super) fn as_pairs(cx: &Context, x: &Tensor) -> Result<Tensor> {
     x.expect_type(DType::Complex64)?;

@@ -9,23 +9,29 @@ impl Op for Reshape {
     fn eval(&self, _: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
         let [x, wanted] = inputs.first()?;
         let wanted = wanted.list()?;
-        let free = wanted.iter().position(|&len| len == -1);
-        let lengths = wanted.iter().enumerate().map(|(at, &len)| size(if Some(at) == free { 1 } else { len }));
-        let mut shape = lengths.collect::<Result<Shape>>()?;
-        if let Some(free) = free {
-            // Beside an empty axis, the free one takes what the other non-empty axes leave.
-            let spans = |shape: &[usize]| shape.iter().filter(|&&len| len > 0).product::<usize>();
-            shape[free] = match volume(&shape)? {
-                0 => spans(x.shape()) / spans(&shape),
-                known => x.len() / known,
-            };
-        }
+        let shape = reshaped(x.shape(), &wanted)?;
         one(x.clone().reshape(&shape).map_err(|_| error!("{x:?} cannot be reshaped to {wanted:?}"))?)
     }
 
     fn is_traceable(&self) -> bool {
         true
     }
+}
+
+/// The `wanted` shape with its free length filled in. It may have another volume than the tensor of shape `from`.
+pub(super) fn reshaped(from: &[usize], wanted: &[i64]) -> Result<Shape> {
+    let free = wanted.iter().position(|&len| len == -1);
+    let lengths = wanted.iter().enumerate().map(|(at, &len)| size(if Some(at) == free { 1 } else { len }));
+    let mut shape = lengths.collect::<Result<Shape>>()?;
+    if let Some(free) = free {
+        // Beside an empty axis, the free one takes what the other non-empty axes leave.
+        let spans = |shape: &[usize]| shape.iter().filter(|&&len| len > 0).product::<usize>();
+        shape[free] = match volume(&shape)? {
+            0 => spans(from) / spans(&shape),
+            known => volume(from)? / known,
+        };
+    }
+    Ok(shape)
 }
 
 /// `(x, axis)`

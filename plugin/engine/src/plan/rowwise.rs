@@ -6,7 +6,9 @@ use wasmedge_tract_kernels::{self as kernels, MAX_STEPS, Operand, Step};
 
 use super::rewrite::fuse;
 use crate::graph::{Graph, Node, Wire};
-use crate::ops::{Arithmetic, Fused, MAX_ROWWISE_INPUTS, Reduce, Reduction, Rowwise, Swish, Unary, stored_clamp};
+use crate::ops::{
+    Arithmetic, Fused, MAX_ROWWISE_INPUTS, Reduce, Reduction, Reshape, Rowwise, Shaping, Swish, Unary, stored_clamp,
+};
 
 pub(super) fn fuse_runs(graph: &mut Graph) {
     graph.nodes.iter_mut().filter(|node| node.op::<Fused>().is_none()).flat_map(Node::bodies_mut).for_each(fuse_runs);
@@ -28,7 +30,7 @@ pub(super) fn fuse_runs(graph: &mut Graph) {
 struct Run {
     rowwise: Rowwise,
     inputs: Vec<Wire>,
-    /// Each step's wire.
+    /// Each node's wire.
     results: Vec<Wire>,
 }
 
@@ -37,6 +39,14 @@ impl Run {
         let is_connected = self.results.is_empty() || node.inputs.iter().any(|wire| self.results.contains(wire));
         let fits = self.inputs.len() + 2 <= MAX_ROWWISE_INPUTS;
         let (true, [], &[result]) = (is_connected && fits, &node.guards[..], &node.outputs[..]) else { return None };
+        if let Some(Reshape) = node.op() {
+            // What a reduction dropped is put back by one. Any other would be likely to change the rows.
+            let step = self.rowwise.members[self.results.iter().position(|&result| result == node.input(0))?].0;
+            self.rowwise.is_reduced(step).then_some(())?;
+            let shaping = Shaping::Reshape(self.member(node.input(0)), graph.constant(node.input(1))?.list().ok()?);
+            return self.push(shaping, step, result);
+        }
+        let mut shaping = None;
         let step = if let Some(unary) = node.op::<Unary>() {
             Step::Unary(unary.kernel()?, self.operand(node.input(0)))
         } else if let Some(Swish) = node.op() {
@@ -45,20 +55,30 @@ impl Run {
             let clamp = clamp.map(stored_clamp).unwrap_or_default();
             Step::Binary(op.kernel()?, [0, 1].map(|side| self.operand(node.input(side))), clamp)
         } else {
-            let how = node.op::<Reduce>().filter(|reduce| reduce.keep_axes)?.how;
-            let (axis, kernel) = (graph.constant(node.input(1))?.integer().ok()?, how.kernel()?);
-            self.rowwise.reduced_axes.push(axis);
+            let &Reduce { how, keep_axes } = node.op()?;
+            let (axes, kernel) = (graph.constant(node.input(1))?.list().ok()?, how.kernel()?);
+            // PyTorch's exporter names a batch of one too. Other lists are for images.
+            matches!(axes[..], [_] | [0, _]).then_some(())?;
             let x = self.operand(node.input(0));
+            shaping = Some(Shaping::Reduce { x: self.member(node.input(0)), axes, keep_axes });
             if how == Reduction::Mean { Step::Mean(x) } else { Step::Reduce(kernel, x) }
         };
+        let operands = (0..step.operands().len()).map(|at| self.member(node.input(at)));
+        let shaping = shaping.unwrap_or_else(|| Shaping::Broadcast(operands.collect()));
         self.rowwise.steps.push(step);
+        self.push(shaping, self.rowwise.steps.len() - 1, result)
+    }
+
+    fn push(&mut self, shaping: Shaping, step: usize, result: Wire) -> Option<()> {
+        self.rowwise.members.push((step, shaping));
         self.results.push(result);
         Some(())
     }
 
-    fn operand(&mut self, wire: Wire) -> Operand {
-        if let Some(step) = self.results.iter().position(|&result| result == wire) {
-            return Operand::Step(step);
+    /// The input or the node that gives a wire.
+    fn member(&mut self, wire: Wire) -> Operand {
+        if let Some(member) = self.results.iter().position(|&result| result == wire) {
+            return Operand::Step(member);
         }
         Operand::Input(self.inputs.iter().position(|&input| input == wire).unwrap_or_else(|| {
             self.inputs.push(wire);
@@ -66,10 +86,19 @@ impl Run {
         }))
     }
 
+    /// The input or the step that gives its elements.
+    fn operand(&mut self, wire: Wire) -> Operand {
+        match self.member(wire) {
+            Operand::Step(member) => Operand::Step(self.rowwise.members[member].0),
+            input => input,
+        }
+    }
+
     /// The outputs are the results that anything else reads.
     fn finish(self, members: &[&Node], uses: &[usize]) -> Node {
         let Self { mut rowwise, inputs, results } = self;
-        let own_uses = |at| rowwise.steps.iter().flat_map(Step::operands).filter(|&&x| x == Operand::Step(at)).count();
+        let own_uses =
+            |at: usize| members.iter().flat_map(|node| node.reads()).filter(|&wire| wire == results[at]).count();
         rowwise.outputs = (0..results.len()).filter(|&at| uses[results[at].0] > own_uses(at)).collect();
         rowwise.inputs = inputs.len();
         let outputs: Vec<_> = rowwise.outputs.iter().map(|&at| results[at]).collect();

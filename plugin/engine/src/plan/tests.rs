@@ -129,6 +129,81 @@ fn attention_takes_plain_matrices_too() {
 }
 
 #[test]
+fn attention_is_one_step_where_its_products_have_three_axes() {
+    let build = |scores_shape: [i64; 4]| {
+        move |builder: &mut Builder, inputs: &[Wire]| {
+            let [queries, keys, values] =
+                [(0, [0, 2, 1, 3], [6, 7, 10]), (1, [0, 2, 3, 1], [6, 10, 19]), (1, [0, 2, 1, 3], [6, 19, 10])].map(
+                    |(at, order, shape)| {
+                        let heads = builder.transpose(inputs[at], &order);
+                        builder.reshape(heads, &shape)
+                    },
+                );
+            let scores = builder.add(MatMul::default(), &[queries, keys]);
+            let scores = builder.reshape(scores, &scores_shape);
+            let scores = builder.binary(Binary::Add, scores, inputs[2]);
+            let weights = builder.add(Softmax { beta: 1.0 }, &[scores]);
+            let weights = builder.reshape(weights, &[-1, 7, 19]);
+            let mixed = builder.add(MatMul::default(), &[weights, values]);
+            let mixed = builder.reshape(mixed, &[2, 3, 7, 10]);
+            builder.transpose(mixed, &[0, 2, 1, 3])
+        }
+    };
+    let count = |scores, mask: &[usize]| {
+        steps(&[floats(&[2, 7, 3, 10]), floats(&[2, 19, 3, 10]), floats(mask)], build(scores)).len()
+    };
+    assert_eq!(count([2, 3, 7, 19], &[2, 1, 1, 19]), 1);
+    assert_eq!(count([1, 6, 7, 19], &[6, 7, 19]), 1);
+    // Masks that go by other groups than the heads, and a softmax along other rows.
+    assert!(count([3, 2, 7, 19], &[3, 1, 1, 19]) > 1);
+    assert!(count([2, 3, 19, 7], &[7]) > 1);
+}
+
+#[test]
+fn a_layer_normalisation_is_one_step_where_its_means_drop_their_axes() {
+    let build = |column: [i64; 3]| {
+        move |builder: &mut Builder, inputs: &[Wire]| {
+            let axes = builder.integers(&[0, 2]);
+            let mean = builder.add(Reduce { how: Reduction::Mean, keep_axes: false }, &[inputs[0], axes]);
+            let doubled = builder.with_float(Binary::Mul, mean, 2.0);
+            let column = builder.reshape(doubled, &column);
+            let centred = builder.binary(Binary::Sub, inputs[0], column);
+            let flat = [centred, doubled, column].map(|x| builder.reshape(x, &[-1]));
+            builder.concat(&flat, 0)
+        }
+    };
+    assert_eq!(steps(&[floats(&[1, 20, 20])], build([1, 20, 1])).len(), 2);
+    // Here the means run across a batch, and then along the rows.
+    assert_eq!(steps(&[floats(&[2, 20, 20])], build([1, 20, 1])).len(), 4);
+    assert_eq!(steps(&[floats(&[1, 20, 20])], build([1, 1, 20])).len(), 4);
+}
+
+#[test]
+fn a_layer_takes_a_residual_with_a_further_axis_of_one() {
+    let build = |builder: &mut Builder, inputs: &[Wire]| {
+        let weights = builder.constant(floats(&[4, 6]));
+        let y = builder.add(MatMul::default(), &[inputs[0], weights]);
+        builder.binary(Binary::Add, y, inputs[1])
+    };
+    assert_eq!(steps(&[floats(&[5, 4]), floats(&[1, 5, 6])], build), ["0"]);
+    assert_eq!(steps(&[floats(&[1, 5, 4]), floats(&[5, 6])], build), ["0"]);
+}
+
+#[test]
+fn a_maximum_takes_in_padding_that_cannot_win() {
+    let build = |value: f32| {
+        move |builder: &mut Builder, inputs: &[Wire]| {
+            let inputs =
+                [inputs[0], builder.integers(&[0, 0, 1, 2, 1, 0, 0, 0]), builder.constant(Tensor::scalar(value))];
+            let padded = builder.add(Pad::Constant, &inputs);
+            builder.add(Pool::new(false, [3, 3], Sliding { stride: [2, 2], ..Sliding::POINTWISE }), &[padded])
+        }
+    };
+    assert_eq!(steps(&[floats(&[1, 6, 7, 3])], build(f32::NEG_INFINITY)), ["1"]);
+    assert_eq!(steps(&[floats(&[1, 6, 7, 3])], build(0.0)), ["0", "1"]);
+}
+
+#[test]
 fn two_threads_take_a_small_depthwise_layer_with_the_next() {
     let build = |builder: &mut Builder, inputs: &[Wire]| {
         let wide = conv(builder, inputs[0], Layer::Image { groups: Some(1) }, [1, 1, 2, 64]);

@@ -161,6 +161,16 @@ fn copy_elements<T: Pod>(walk: &Walk, source: &[u8], target: &mut [u8]) {
             let [len, from_step, to_step] = [run.len, from_step, to_step].map(|len| len * size_of::<T>());
             return copy_rows([rows.len, len], source, from_step, target, to_step);
         }
+        // Planes that become pixels are copied a column at a time, in stretches that stay in cache.
+        if let (1, ..=8, Ok(step @ 1..)) = (rows.steps[0], run.len, usize::try_from(rows.steps[1])) {
+            const STRETCH: usize = 1024;
+            for (top, column) in (0..rows.len).step_by(STRETCH).flat_map(|top| (0..run.len).map(move |x| (top, x))) {
+                let [from, to] = run.at(rows.at(block, top), column);
+                let values = &source[from..][..STRETCH.min(rows.len - top)];
+                target[to..].chunks_mut(step).zip(values).for_each(|(to, value)| to[0] = *value);
+            }
+            return;
+        }
         for row in 0..rows.len {
             let [from, to] = rows.at(block, row);
             match run.steps {

@@ -1,18 +1,24 @@
 //! Scaled dot-product attention, a block of queries at a time, so that no whole table of scores exists.
 
-use super::matrix::{Matrix, MatrixProduct};
+use super::matrix::{Left, Matrix, pairs};
 use super::output_stage::Floats;
-use crate::context::Scratch;
+use crate::context::{Disjoint, Scratch};
 use crate::element::Lanes;
 use crate::error::{check_length, require, volume};
-use crate::isa::{Isa, inlined, vectorized};
-use crate::reduce::softmax_rows;
+use crate::isa::{Four, Isa, enter, inlined, vectorized};
+use crate::transcendental::exp_of_negative;
 use crate::{Context, Epilogue, Error, Result};
+use std::ops::Range;
 
 /// Keeps a thread's scores and panels small.
-const MAX_LEN: usize = 1 << 14;
-/// The scores of one task.
-const BLOCK_LEN: usize = 32_000;
+const MAX_LEN: usize = 1 << 15;
+const MAX_DEPTH: usize = 1 << 10;
+/// The queries whose scores exist at one time: whole tiles of every height.
+const BLOCK: usize = 24;
+/// The blocks in a task, which packs keys and values once for all of them.
+const MAX_BLOCKS: usize = 32;
+/// No task is much longer than this, so that the deadline is looked at in time.
+const MAX_TASK_CYCLES: usize = 16_000_000;
 
 /// Matrices as `[image, head, row, column]`, with the distance in elements between neighbours along each axis.
 #[derive(Clone, Copy, Debug)]
@@ -65,7 +71,7 @@ impl Attention<'_> {
     /// Whether `run` takes these sizes and steps: nothing is empty or very long, each row of the queries and the mask
     /// is in one piece, and so is each row or each column of the keys and the values.
     pub fn is_supported(&self) -> bool {
-        let sized = [self.depth, self.len, self.shape[3]].iter().all(|len| (1..=MAX_LEN).contains(len));
+        let sized = (1..=MAX_LEN).contains(&self.len) && self.depth > 0 && self.depth.max(self.shape[3]) <= MAX_DEPTH;
         let by_rows = [Some(self.queries), self.mask].iter().flatten().all(|heads| heads.steps[3] == 1);
         let by_either = [self.keys, self.values].iter().all(|heads| heads.steps[2..].contains(&1));
         sized && !self.shape.contains(&0) && by_rows && by_either
@@ -80,50 +86,166 @@ impl Attention<'_> {
         self.values.check("values", [images, heads, len, channels])?;
         self.mask.map_or(Ok(()), |mask| mask.check("mask", [images, heads, queries, len]))?;
 
-        let cycles = (images * heads * queries).saturating_mul(len * ((depth + channels) / 12 + 2));
-        let (cpu, threads) = (context.cpu(), context.threads_for(cycles));
-        let most = (BLOCK_LEN / len.max(depth).max(channels)).clamp(12, 192);
-        let block = queries.div_ceil(queries.div_ceil(most).max(threads.div_ceil(images * heads)));
-        let (blocks, out) = (queries.div_ceil(block), Floats::new(output, channels, &Epilogue::default())?);
-        context.for_tasks(threads, volume("attention", &[images, heads, blocks])?, &|task, scratch| {
-            let at = [task / blocks / heads, task / blocks % heads, task % blocks * block];
-            vectorized!(cpu, isa => self.task(isa, at, block.min(queries - at[2]), &out, scratch))
+        let (block_cycles, blocks) =
+            (BLOCK.min(queries) * len * ((depth + channels) / 12 + 2), queries.div_ceil(BLOCK));
+        let (cpu, threads) =
+            (context.cpu(), context.threads_for((images * heads * blocks).saturating_mul(block_cycles)));
+        let shares = blocks.div_ceil((MAX_TASK_CYCLES / block_cycles).clamp(1, MAX_BLOCKS));
+        // With few heads, the threads share each of them.
+        let is_even = (images * heads * shares).is_multiple_of(threads) || images * heads * shares >= 8 * threads;
+        let shares = if is_even { shares } else { shares.next_multiple_of(threads).min(blocks) };
+        let output = Disjoint::new(output);
+        context.for_tasks(threads, volume("attention", &[images, heads, shares])?, &|task, scratch| {
+            let (head, share) = ([task / shares / heads, task / shares % heads], task % shares);
+            let rows = blocks * share / shares * BLOCK..(blocks * (share + 1) / shares * BLOCK).min(queries);
+            // SAFETY: the output has its shape, and no other task has these queries of this head.
+            vectorized!(cpu, isa => unsafe { self.task(isa, head, rows, &output, scratch) })
         })
     }
 
+    /// # Safety
+    /// The output has its shape, and no other thread uses these rows of it.
     #[inline(always)]
-    fn task<I: Isa>(&self, isa: I, at: [usize; 3], rows: usize, out: &Floats, scratch: &mut Scratch) -> Result {
-        let (Self { shape: [_, heads, queries, channels], depth, len, .. }, [image, head, top]) = (*self, at);
-        let (scores, weights) = scratch.window.take::<f32>(2 * rows * len)?.split_at_mut(rows * len);
-        let (a, a_step, b) = (self.queries.starting_at(at), self.queries.steps[2], self.keys.matrix(image, head));
-        let product = MatrixProduct { rows, depth, columns: len, a, a_step, b, target: 0, target_step: len };
-        let table = Floats::new(scores, len, &Epilogue::default())?;
-        // SAFETY: the scores are this thread's, and have just those rows.
-        unsafe { product.run(isa, 0..len.div_ceil(I::LANES), &table, [&mut scratch.rows, &mut scratch.panel])? };
+    unsafe fn task<I: Isa>(
+        &self,
+        isa: I,
+        [image, head]: [usize; 2],
+        rows: Range<usize>,
+        output: &Disjoint<f32>,
+        scratch: &mut Scratch,
+    ) -> Result {
+        let Self { shape: [_, heads, queries, channels], depth, .. } = *self;
+        let blocks = rows.clone().step_by(BLOCK).map(|top| top..(top + BLOCK).min(rows.end));
+        let mut lens = [0; MAX_BLOCKS];
+        lens.iter_mut().zip(blocks.clone()).for_each(|(len, rows)| *len = self.visible([image, head], rows));
+        let longest = lens.into_iter().fold(1, usize::max);
 
-        let a = if let Some(mask) = self.mask {
-            for (row, (scores, masked)) in scores.chunks_exact(len).zip(weights.chunks_exact_mut(len)).enumerate() {
-                let mask = &mask.starting_at([image, head, top + row])[..len];
-                let value = inlined!(|at: usize, len: usize| {
-                    let scaled = isa.mul(f32::load(isa, &scores[at..at + len]), isa.splat(self.scale));
-                    isa.add(scaled, f32::load(isa, &mask[at..at + len]))
-                });
-                f32::fill(isa, masked, value);
+        let (key_panels, value_panels) = (longest.div_ceil(I::LANES), channels.div_ceil(I::LANES));
+        let packed = scratch.panel.take::<I::Vector>(key_panels * depth + value_panels * longest)?;
+        let (keys, values) = packed.split_at_mut(key_panels * depth);
+        for (heads, panels, steps, columns) in
+            [(self.keys, &mut *keys, depth, longest), (self.values, values, longest, channels)]
+        {
+            for (index, panel) in panels.chunks_exact_mut(steps).enumerate() {
+                heads.matrix(image, head).pack(isa, index * I::LANES, columns, panel);
             }
-            softmax_rows(isa, len, 1.0, weights, scores);
-            scores
-        } else {
-            softmax_rows(isa, len, self.scale, scores, weights);
-            weights
-        };
+        }
 
-        let (row, target_step) = match self.joins_heads {
-            true => ((image * queries + top) * heads + head, heads * channels),
-            false => ((image * heads + head) * queries + top, channels),
-        };
-        let (b, target) = (self.values.matrix(image, head), row * channels);
-        let product = MatrixProduct { rows, depth: len, columns: channels, a, a_step: len, b, target, target_step };
-        // SAFETY: these are rows of the output, and no other task has them.
-        unsafe { product.run(isa, 0..channels.div_ceil(I::LANES), out, [&mut scratch.rows, &mut scratch.panel]) }
+        // Rows of an odd number of vectors spread over the cache's sets.
+        let (stride, width) = ((key_panels | 1) * I::LANES, value_panels * I::LANES);
+        let (scores, rest) = scratch.window.take::<f32>(BLOCK * (stride + width + depth))?.split_at_mut(BLOCK * stride);
+        let (mixed, scaled) = rest.split_at_mut(BLOCK * width);
+        for (rows, len) in blocks.zip(lens) {
+            for (row, scaled) in rows.clone().zip(scaled.chunks_exact_mut(depth)) {
+                let (query, scale) = (self.queries.starting_at([image, head, row]), isa.splat(self.scale));
+                f32::fill(
+                    isa,
+                    scaled,
+                    inlined!(|at: usize, len: usize| isa.mul(f32::load(isa, &query[at..at + len]), scale)),
+                );
+            }
+            let left = Left::new(scaled, [rows.len(), depth], [depth, stride], &mut scratch.rows)?;
+            multiply(isa, left, &keys[..len.div_ceil(I::LANES) * depth], depth, scores)?;
+
+            let mut totals = [0.0; BLOCK];
+            for ((top, scores), totals) in
+                rows.clone().step_by(4).zip(scores.chunks_exact_mut(4 * stride)).zip(totals.as_chunks_mut().0)
+            {
+                let mask = self.mask.map(|mask| {
+                    [0, 1, 2, 3].map(|row| &mask.starting_at([image, head, (top + row).min(rows.end - 1)])[..len])
+                });
+                *totals = enter!(isa, exponentiate(isa, bytemuck::cast_slice_mut(scores), len, mask));
+            }
+
+            let left = Left::new(scores, [rows.len(), len], [stride, width], &mut scratch.rows)?;
+            multiply(isa, left, values, longest, mixed)?;
+            for ((row, mixed), total) in rows.zip(mixed.chunks_exact(width)).zip(totals) {
+                let row = if self.joins_heads {
+                    (image * queries + row) * heads + head
+                } else {
+                    (image * heads + head) * queries + row
+                };
+                // SAFETY: the caller's promise.
+                let (to, scale) = (
+                    unsafe { std::slice::from_raw_parts_mut(output.at(row * channels), channels) },
+                    isa.splat(total.recip()),
+                );
+                f32::fill(isa, to, inlined!(|at: usize, _| isa.mul(f32::load(isa, &mixed[at..]), scale)));
+            }
+        }
+        Ok(())
     }
+
+    /// The number of keys up to the last that the mask lets any of some queries see. Padding, the future and the
+    /// unused part of a cache all come after it, and would get a weight of zero.
+    #[inline(always)]
+    fn visible(&self, [image, head]: [usize; 2], rows: Range<usize>) -> usize {
+        /// No score makes up for the gap between these.
+        const HIDDEN: f32 = -5e8;
+        const SEEN: f32 = -1e8;
+        let Some(mask) = self.mask else { return self.len };
+        let rows = if mask.steps[2] == 0 { 0..1 } else { rows };
+        let mut longest = 0;
+        for row in rows {
+            let mut row = &mask.starting_at([image, head, row])[..self.len];
+            while let Some((before, last)) = row.split_last_chunk::<64>()
+                && last.iter().fold(true, |all, &mask| all & (mask <= HIDDEN))
+            {
+                row = before;
+            }
+            longest = match row.iter().rposition(|&mask| mask > HIDDEN || mask.is_nan()) {
+                Some(last) if row[last] > SEEN => longest.max(last + 1),
+                _ => return self.len,
+            };
+        }
+        longest
+    }
+}
+
+/// Fills whole vectors of `output`, which has a row for each of `left`, from panels of `steps` steps.
+#[inline(always)]
+fn multiply<I: Isa>(isa: I, mut left: Left, panels: &[I::Vector], steps: usize, output: &mut [f32]) -> Result {
+    assert!(left.reach(panels.len() / steps * I::LANES) <= output.len());
+    let out = Floats::new(output, 1, &Epilogue::default())?;
+    for pair in pairs(0..panels.len() / steps) {
+        let panels = &panels[pair.start * steps..pair.end * steps];
+        // SAFETY: as asserted, and the output is borrowed.
+        unsafe { left.multiply(isa, panels, pair.len() * I::LANES, &out, pair.start * I::LANES) };
+    }
+    Ok(())
+}
+
+/// Turns the first `len` of each of four rows of scores, plus the mask, into weights. Returns each row's total.
+#[inline(always)]
+fn exponentiate<I: Isa>(isa: I, scores: &mut [I::Vector], len: usize, mask: Option<[&[f32]; 4]>) -> [f32; 4] {
+    let (four, vectors, lowest) = (Four(isa), len.div_ceil(I::LANES), isa.splat(f32::NEG_INFINITY));
+    let (upper, lower) = scores.split_at_mut(scores.len() / 2);
+    let ((a, b), (c, d)) = (upper.split_at_mut(upper.len() / 2), lower.split_at_mut(lower.len() / 2));
+    let rows = [&mut a[..vectors], &mut b[..vectors], &mut c[..vectors], &mut d[..vectors]];
+    let present = isa.less(isa.vector(|lane| lane as f32), isa.splat((len - (vectors - 1) * I::LANES) as f32));
+    let mut peaks = [lowest; 4];
+    for at in 0..vectors {
+        for row in 0..4 {
+            if let Some(mask) = mask {
+                rows[row][at] = isa.add(rows[row][at], f32::load(isa, &mask[row][at * I::LANES..]));
+            }
+            if at + 1 == vectors {
+                rows[row][at] = isa.select(present, rows[row][at], lowest);
+            }
+            // A NaN may be lost here, and comes back in the total.
+            peaks[row] = isa.max(peaks[row], rows[row][at]);
+        }
+    }
+    for peak in &mut peaks {
+        *peak = isa.across_lanes(*peak, inlined!(|a, b| isa.max(a, b)));
+    }
+    let (mut sums, mut totals) = (four.splat(0.0), [0.0; 4]);
+    for at in 0..vectors {
+        let weights = exp_of_negative(four, four.sub([rows[0][at], rows[1][at], rows[2][at], rows[3][at]], peaks));
+        ([rows[0][at], rows[1][at], rows[2][at], rows[3][at]], sums) = (weights, four.add(sums, weights));
+    }
+    for (total, sum) in totals.iter_mut().zip(sums) {
+        *total = isa.lane(isa.across_lanes(sum, inlined!(|a, b| isa.add(a, b))), 0);
+    }
+    totals
 }

@@ -127,6 +127,20 @@ struct Patch {
 /// A stack, from some column on, and the weights to multiply it by: their offsets in the window and in a layer, in bytes.
 type Term = [usize; 2];
 
+/// A vector of channels: the first of them, what their sums start from, and their layers of weights.
+type Channels<'a, I> = (usize, <I as Isa>::Vector, &'a [<I as Isa>::Vector]);
+
+/// What the strips of one output row share.
+struct Line<'a> {
+    terms: &'a [Term],
+    /// In bytes.
+    column_step: usize,
+    layer_len: usize,
+    /// The first channel in the window.
+    first: usize,
+    scale: f32,
+}
+
 impl<K: OutputStage> ByteDepthwise<'_, K> {
     /// # Safety
     /// The source and the output stage hold `batch` images of the axes' input and output sizes, with the taps' channels.
@@ -200,7 +214,7 @@ impl<K: OutputStage> ByteDepthwise<'_, K> {
             let start = isa.int_sub(packed[0], isa.int_mul(packed[1], zero_point));
             *vector = (first_channel(index, channels, I::LANES), start, &packed[2..]);
         }
-        let (scale, width) = (if K::SCALES_ROWS { self.source.scale(image) } else { 1.0 }, channels.min(I::LANES));
+        let scale = if K::SCALES_ROWS { self.source.scale(image) } else { 1.0 };
         let layer_len = (vertical.taps + depth - 1) * horizontal.taps;
         let column_step = if TAPS == 1 { horizontal.stride * pixel } else { pixel };
 
@@ -227,45 +241,95 @@ impl<K: OutputStage> ByteDepthwise<'_, K> {
             let y = patch.top + line * vertical.dilation;
             let mut target = ((patch.image * vertical.output + y) * horizontal.output + patch.xs.start) * channels;
             let (mut left, mut operands) = (patch.xs.len(), window.as_ptr().cast::<u8>());
-            macro_rules! strip {
-                ($outputs:expr, $last:expr) => {
-                    for &(channel, start, weights) in &vectors[..patch.vectors.len()] {
-                        let (mut sums, operands) = ([[start]; $outputs], operands.wrapping_add(4 * (channel - first)));
-                        let mut layer = weights.as_ptr();
-                        // SAFETY: the window has the columns of whole strips, and each layer the weights of all terms.
-                        // The rows lie in this task's part of the output, and spare ones repeat the last.
-                        unsafe {
-                            while layer != weights.as_ptr_range().end {
-                                for &[stack, row] in &terms[..count] {
-                                    let (stack, weights) = (operands.add(stack), layer.byte_add(row).cast());
-                                    slide::<I, TAPS, STRIDE, _>(isa, stack, column_step, *weights, &mut sums);
-                                }
-                                layer = layer.add(layer_len);
-                            }
-                            for [sum] in &mut sums {
-                                *sum = isa.int_to_float(*sum);
-                            }
-                            let mut next = target;
-                            let rows = std::array::from_fn(inlined!(|index| {
-                                let row = Row::new(next, scale);
-                                next = opaque(next + if index < $last { channels } else { 0 });
-                                row
-                            }));
-                            self.out.finish(isa, sums, Place { rows: &rows, channels: [channel], width });
-                        }
+            let line = Line { terms: &terms[..count], column_step, layer_len, first, scale };
+            while left > 0 {
+                let mut vectors = &vectors[..patch.vectors.len()];
+                // SAFETY: the window has the columns of whole strips, and each layer the weights of all terms. The
+                // outputs lie in this task's part.
+                unsafe {
+                    // Two vectors give the long way from a sum to a byte more work to overlap with.
+                    while const { I::REGISTERS >= 32 }
+                        && let Some((pair, rest)) = vectors.split_first_chunk()
+                    {
+                        self.any_strip::<I, TAPS, STRIDE, 2>(isa, &line, pair, operands, target, left);
+                        vectors = rest;
                     }
-                };
-            }
-            while left > STRIP / 2 {
-                strip!(STRIP, left - 1);
+                    for vector in vectors {
+                        self.any_strip::<I, TAPS, STRIDE, 1>(isa, &line, &[*vector], operands, target, left);
+                    }
+                }
                 operands = operands.wrapping_add(STRIP * horizontal.stride * pixel);
                 (left, target) = (left.saturating_sub(STRIP), target + STRIP * channels);
             }
-            if left > 0 {
-                strip!(STRIP / 2, left - 1);
-            }
         }
         Ok(())
+    }
+
+    /// # Safety
+    /// As for `strip`.
+    #[inline(always)]
+    unsafe fn any_strip<I: Isa, const TAPS: usize, const STRIDE: usize, const V: usize>(
+        &self,
+        isa: I,
+        line: &Line,
+        vectors: &[Channels<I>; V],
+        operands: *const u8,
+        target: usize,
+        count: usize,
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if count > STRIP / 2 {
+                self.strip::<I, TAPS, STRIDE, STRIP, V>(isa, line, vectors, operands, target, count);
+            } else {
+                self.strip::<I, TAPS, STRIDE, { STRIP / 2 }, V>(isa, line, vectors, operands, target, count);
+            }
+        }
+    }
+
+    /// Computes `X` outputs, and stores the first `count` of them from `target` on.
+    ///
+    /// # Safety
+    /// From `operands` on, each term has the columns under them. The outputs are this task's.
+    #[inline(always)]
+    unsafe fn strip<I: Isa, const TAPS: usize, const STRIDE: usize, const X: usize, const V: usize>(
+        &self,
+        isa: I,
+        line: &Line,
+        vectors: &[Channels<I>; V],
+        operands: *const u8,
+        mut target: usize,
+        count: usize,
+    ) {
+        let (mut sums, channels) = ([[isa.zero(); V]; X], self.taps.channels);
+        unroll!(vector in [0 1], {
+            if let Some(&(channel, start, weights)) = vectors.get(vector) {
+                let (mut own, mut layer) = ([start; X], weights.as_ptr());
+                // SAFETY: the caller's promise, and each of the layers has the weights of all terms.
+                unsafe {
+                    while layer != weights.as_ptr_range().end {
+                        for &[stack, row] in line.terms {
+                            let (stack, weights) = (operands.add(stack + 4 * (channel - line.first)), layer.byte_add(row));
+                            slide::<I, TAPS, STRIDE, X>(isa, stack, line.column_step, *weights.cast(), &mut own);
+                        }
+                        layer = layer.add(line.layer_len);
+                    }
+                }
+                for x in 0..X {
+                    sums[x][vector] = isa.int_to_float(own[x]);
+                }
+            }
+        });
+        // Spare rows repeat the last.
+        let rows = std::array::from_fn(inlined!(|x| {
+            let row = Row::new(target, line.scale);
+            target = opaque(target + if x + 1 < count { channels } else { 0 });
+            row
+        }));
+        let place =
+            Place { rows: &rows, channels: std::array::from_fn(|at| vectors[at].0), width: channels.min(I::LANES) };
+        // SAFETY: the caller's promise.
+        unsafe { self.out.finish(isa, sums, place) }
     }
 
     /// Fills `to` with some columns of the stack whose corner is at `[y, x]`. `origin` is the position of the first
@@ -287,16 +351,31 @@ impl<K: OutputStage> ByteDepthwise<'_, K> {
         }
         // Lanes beyond the patch's channels are staged too, and never used. Few channels are staged as one long pixel.
         let step = channels.max(4 * I::LANES);
-        let mut from = 0;
-        for at in (inside.start * pixel..inside.end * pixel).step_by(4 * I::LANES) {
-            let row = inlined!(|row: usize| match rows[row].get(from..) {
-                None | Some([]) => padding,
-                Some(bytes) => isa.xor(leading(bytes).unwrap_or_else(inlined!(|| isa.load_bytes(bytes))), flip),
-            });
-            let rows =
-                if I::DOTS_BYTES { [row(0), row(1), row(2), row(3)] } else { [row(0), isa.zero(), row(1), isa.zero()] };
-            to[at..][..4 * I::LANES].copy_from_slice(bytemuck::cast_slice(&isa.zip_bytes(rows)));
-            from += step;
+        let count = (inside.len() * pixel).div_ceil(4 * I::LANES);
+        let blocks = to[inside.start * pixel..][..count * 4 * I::LANES].chunks_exact_mut(4 * I::LANES);
+        macro_rules! fill {
+            (|$row:ident, $from:ident| $load:expr) => {
+                for (index, block) in blocks.enumerate() {
+                    let row = inlined!(|$row: usize| {
+                        let $from = index * step;
+                        if rows[$row].is_empty() { padding } else { isa.xor($load, flip) }
+                    });
+                    let rows = if I::DOTS_BYTES {
+                        [row(0), row(1), row(2), row(3)]
+                    } else {
+                        [row(0), isa.zero(), row(1), isa.zero()]
+                    };
+                    block.copy_from_slice(bytemuck::cast_slice(&isa.zip_bytes(rows)));
+                }
+            };
+        }
+        if rows.iter().all(|row| row.is_empty() || row.len() >= count.saturating_sub(1) * step + 4 * I::LANES) {
+            // SAFETY: the row has a vector for each block.
+            fill!(|row, from| unsafe { isa.read(rows[row].as_ptr().add(from)) });
+        } else {
+            fill!(
+                |row, from| leading(&rows[row][from..]).unwrap_or_else(inlined!(|| isa.load_bytes(&rows[row][from..])))
+            );
         }
         let word = u32::from_le_bytes(if I::DOTS_BYTES { [zero; 4] } else { [zero, 0, zero, 0] });
         to[..inside.start * pixel].fill(word);
@@ -319,7 +398,7 @@ unsafe fn slide<I: Isa, const TAPS: usize, const STRIDE: usize, const X: usize>(
     mut at: *const u8,
     step: usize,
     weights: [I::Vector; TAPS],
-    sums: &mut [[I::Vector; 1]; X],
+    sums: &mut [I::Vector; X],
 ) {
     unroll!(column in [0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16], {
         if column < (X - 1) * STRIDE + TAPS {
@@ -328,7 +407,7 @@ unsafe fn slide<I: Isa, const TAPS: usize, const STRIDE: usize, const X: usize>(
             for (tap, &weights) in weights.iter().enumerate() {
                 let offset = column.wrapping_sub(tap);
                 if offset.is_multiple_of(STRIDE) && offset / STRIDE < X {
-                    let [sum] = &mut sums[offset / STRIDE];
+                    let sum = &mut sums[offset / STRIDE];
                     *sum = isa.pin(isa.dot(operands, weights, *sum));
                 }
             }

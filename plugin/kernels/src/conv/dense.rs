@@ -28,9 +28,10 @@ pub(super) const MIN_PIXELS_PER_THREAD: usize = 18;
 /// With fewer output channels, looking for inputs that are zero would be a large part of the work.
 const MIN_OUTPUTS_TO_SKIP: usize = 64;
 pub(super) const MIN_CYCLES_BY_CHANNELS: usize = 80_000;
-/// At least this many bytes of weights, for at most this many pixels, are worth fetching ahead.
+/// This many bytes of weights are worth fetching ahead.
 const STREAMED_BYTES: usize = 100_000;
-const STREAMED_PIXELS: usize = 120;
+/// This many would not stay in a core's own caches.
+const UNCACHED_BYTES: usize = 1 << 20;
 /// No task is much longer than this, so that the deadline is looked at in time.
 pub(super) const MAX_TASK_CYCLES: usize = 4_000_000;
 
@@ -119,7 +120,9 @@ impl<S: Source, K: OutputStage> Dense<'_, S, K> {
             ..=16_384 if !S::INTEGER => 24_576 / input_bytes.saturating_add(panel_count * step),
             _ => 20_000 * panels.lanes / input_bytes,
         };
-        pixels = pixels.clamp(24, 264).min((MAX_TASK_CYCLES / (panels.steps * panels.groups).max(1)).max(1));
+        // Weights from memory take longer to come than inputs that have left the second-level cache.
+        let least = if panels.steps * panel_count * step >= UNCACHED_BYTES { 104 } else { 24 };
+        pixels = pixels.clamp(least, 264).min((MAX_TASK_CYCLES / (panels.steps * panels.groups).max(1)).max(1));
         let area = height.saturating_mul(width);
         let cycles = (self.batch * area).saturating_mul(pixel_cycles);
         // Sharing out pixels leaves them where the next layer wants them. Sharing out channels spares each thread half
@@ -297,8 +300,7 @@ impl<S: Source, K: OutputStage> Dense<'_, S, K> {
         let (zero_point, tall) = (self.panels.zero_point, tiles.pixels() / tile_height::<I>());
         let streams = I::UNROLLS
             && !self.panels.is_float16()
-            && matches!(self.supply, Supply::Packed(all) if all.bytes() >= STREAMED_BYTES)
-            && tiles.pixels() <= STREAMED_PIXELS;
+            && matches!(self.supply, Supply::Packed(all) if all.bytes() >= STREAMED_BYTES);
         while !range.is_empty() {
             let count = match range.len() {
                 8.. if few => 8,

@@ -4,9 +4,10 @@ use super::output_stage::{Floats, Rescaled};
 use super::plan::{Plan, per_channel};
 use super::source::Bytes;
 use crate::buffer::Buffer;
+use crate::context::Disjoint;
 use crate::element::{Lanes, Rounding};
 use crate::error::check_length;
-use crate::isa::{Isa, MAX_LANES, inlined, vectorized};
+use crate::isa::{Four, Isa, MAX_LANES, Vectors, inlined, vectorized};
 use crate::{Clamp, Context, Cpu, Epilogue, Filter, Geometry, Quantization, QuantizedWeights, Result};
 
 /// An 8-bit filter for float images. Any number of threads may run it at once.
@@ -48,14 +49,25 @@ impl DynamicConv {
         self.plan.check(geometry, input.len(), output.len())?;
         let then = Floats::new(output, self.plan.filter.outputs, epilogue)?;
         let out = Rescaled { scales: &self.scales, bias: &self.bias, then };
-        let mut shared = std::mem::take(&mut context.shared);
-        let result = quantize_images(context, input, geometry.batch, self.grid, &mut shared).and_then(|source| {
-            // SAFETY: the lengths are checked, the source is as long as the input, and the weights are bytes.
-            unsafe { self.plan.run(context, geometry, &source, &out) }
-        });
-        context.shared = shared;
-        result
+        // SAFETY: the lengths are checked, the source is as long as the input, and the weights are bytes.
+        with_quantized(context, input, geometry.batch, self.grid, |context, source| unsafe {
+            self.plan.run(context, geometry, source, &out)
+        })
     }
+}
+
+/// Calls `run` with each image of the batch quantised over its own range, or on the `grid`.
+pub(super) fn with_quantized(
+    context: &mut Context,
+    input: &[f32],
+    batch: usize,
+    grid: Option<Quantization>,
+    run: impl FnOnce(&mut Context, &Bytes) -> Result,
+) -> Result {
+    let mut shared = std::mem::take(&mut context.shared);
+    let result = quantize_images(context, input, batch, grid, &mut shared).and_then(|source| run(context, &source));
+    context.shared = shared;
+    result
 }
 
 fn quantize_images<'a>(
@@ -66,52 +78,71 @@ fn quantize_images<'a>(
     buffer: &'a mut Buffer,
 ) -> Result<Bytes<'a>> {
     const ITEM: usize = 4 * MAX_LANES;
+    const MAX_CACHED_LEN: usize = 1 << 15;
     let (cpu, batch) = (context.cpu(), if input.is_empty() { 1 } else { batch });
     let (image_len, header) = (input.len() / batch, batch * size_of::<Quantization>());
     let (ranges, bytes) = buffer.take::<u8>(header + input.len())?.split_at_mut(header);
     let ranges: &mut [Quantization] = bytemuck::cast_slice_mut(ranges);
-    context.for_chunks(ranges, 1, image_len / 8 + 20, |first, ranges| {
-        vectorized!(cpu, isa => for (image, range) in (first..).zip(ranges) {
-            *range = match grid {
-                Some(grid) => grid,
-                None => choose_quantization(isa, &input[image * image_len..][..image_len]),
-            };
-        })
-    })?;
-    context.for_chunks(bytes, ITEM, 16, |first, mut bytes| {
-        let mut start = first * ITEM;
-        vectorized!(cpu, isa => while !bytes.is_empty() {
-            let (range, len) = (ranges[start / image_len], (image_len - start % image_len).min(bytes.len()));
-            let ((now, later), input) = (std::mem::take(&mut bytes).split_at_mut(len), &input[start..][..len]);
-            let scale = isa.splat(range.scale.recip());
-            let value = inlined!(|at: usize, len: usize| isa.mul(f32::load(isa, &input[at..at + len]), scale));
-            Rounding::new(range.zero_point, Clamp::<i8>::default()).fill(isa, now, value);
-            (start, bytes) = (start + len, later);
-        })
-    })?;
+    let range_of = |values: &[f32]| grid.unwrap_or_else(|| vectorized!(cpu, isa => choose_quantization(isa, values)));
+    if batch > 1 && image_len <= MAX_CACHED_LEN {
+        // Each image is read twice while it is in cache.
+        let targets = Disjoint::new(ranges);
+        context.for_chunks(bytes, image_len, image_len / 2 + 40, |first, bytes| {
+            vectorized!(cpu, isa => for (image, bytes) in (first..).zip(bytes.chunks_exact_mut(image_len)) {
+                let input = &input[image * image_len..][..image_len];
+                let range = grid.unwrap_or_else(inlined!(|| choose_quantization(isa, input)));
+                // SAFETY: each image has a range, and belongs to one chunk.
+                unsafe { *targets.at(image) = range };
+                quantize(isa, input, range, bytes);
+            })
+        })?;
+    } else {
+        context.for_chunks(ranges, 1, image_len / 8 + 20, |first, ranges| {
+            (first..)
+                .zip(ranges)
+                .for_each(|(image, range)| *range = range_of(&input[image * image_len..][..image_len]));
+        })?;
+        context.for_chunks(bytes, ITEM, 16, |first, mut bytes| {
+            let mut start = first * ITEM;
+            vectorized!(cpu, isa => while !bytes.is_empty() {
+                let len = (image_len - start % image_len).min(bytes.len());
+                let (now, later) = std::mem::take(&mut bytes).split_at_mut(len);
+                quantize(isa, &input[start..], ranges[start / image_len], now);
+                (start, bytes) = (start + len, later);
+            })
+        })?;
+    }
     Ok(Bytes::new(bytemuck::cast_slice::<u8, i8>(bytes), ranges))
+}
+
+#[inline(always)]
+fn quantize<I: Isa>(isa: I, input: &[f32], range: Quantization, bytes: &mut [u8]) {
+    let (input, scale) = (&input[..bytes.len()], isa.splat(range.scale.recip()));
+    let value = inlined!(|at: usize, len: usize| isa.mul(f32::load(isa, &input[at..at + len]), scale));
+    Rounding::new(range.zero_point, Clamp::<i8>::default()).fill(isa, bytes, value);
 }
 
 /// Spreads the 256 signed bytes over the values' range, widened to hold zero. If any value is not finite the scale
 /// is NaN, and so is every result.
 #[inline(always)]
 fn choose_quantization<I: Isa>(isa: I, values: &[f32]) -> Quantization {
-    let (mut lows, mut highs) = ([isa.zero(); 2], [isa.zero(); 2]);
-    let mut faults = [isa.zero(); 2];
-    let blocks = values.chunks_exact(2 * I::LANES);
-    let rest = blocks.remainder();
-    let mut include = inlined!(|values: &[f32]| for (half, values) in values.chunks(I::LANES).enumerate() {
-        let values = f32::load(isa, values);
-        (lows[half], highs[half]) = (isa.min(values, lows[half]), isa.max(values, highs[half]));
-        faults[half] = isa.add(faults[half], isa.sub(values, values));
+    let four = Four(isa);
+    let (mut lows, mut highs, mut faults) = (four.splat(0.0), four.splat(0.0), four.splat(0.0));
+    let mut include = inlined!(|values: Vectors<I>| {
+        (lows, highs) = (four.min(values, lows), four.max(values, highs));
+        faults = four.add(faults, four.sub(values, values));
     });
-    for block in blocks {
-        include(block);
+    let mut blocks = values.chunks_exact(4 * I::LANES);
+    for block in blocks.by_ref() {
+        include(bytemuck::pod_read_unaligned(bytemuck::cast_slice(block)));
     }
-    include(rest);
-    let low = isa.lane(isa.across_lanes(isa.min(lows[0], lows[1]), inlined!(|a, b| isa.min(a, b))), 0);
-    let high = isa.lane(isa.across_lanes(isa.max(highs[0], highs[1]), inlined!(|a, b| isa.max(a, b))), 0);
-    if isa.lane(isa.across_lanes(isa.add(faults[0], faults[1]), inlined!(|a, b| isa.add(a, b))), 0).is_nan() {
+    if let rest @ [_, ..] = blocks.remainder() {
+        let part = inlined!(|part: usize| f32::load(isa, rest.get(part * I::LANES..).unwrap_or(&[])));
+        include([part(0), part(1), part(2), part(3)]);
+    }
+    let low = four.combine(lows, inlined!(|a, b| isa.min(a, b)));
+    let high = four.combine(highs, inlined!(|a, b| isa.max(a, b)));
+    if four.combine(faults, inlined!(|a, b| isa.add(a, b))).is_nan() {
         return Quantization { scale: f32::NAN, zero_point: 0 };
     }
     let steps = Some(255.0 / (high - low)).filter(|steps| steps.is_finite()).unwrap_or(1.0);

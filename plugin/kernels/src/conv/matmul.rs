@@ -1,7 +1,8 @@
 //! Batches of matrix products, shared among threads.
 
-use super::matrix::{Matrix, MatrixProduct};
+use super::matrix::{self, Left, Matrix};
 use super::output_stage::Floats;
+use super::panels::first_channel;
 use crate::context::TASK_CYCLES;
 use crate::error::{check_length, volume};
 use crate::isa::vectorized;
@@ -36,7 +37,7 @@ pub fn matmul(context: &mut Context, shape: &MatMul, a: &[f32], b: &[f32], outpu
     let pairs = (panels / 2).max(1);
     let threads = context.threads_for(output.len().saturating_mul(depth) / 12);
     let share = TASK_CYCLES.div_ceil(block * depth).min(pairs.div_ceil(threads.div_ceil(batch * blocks)));
-    let shares = pairs.div_ceil(share);
+    let (shares, lanes) = (pairs.div_ceil(share), cpu.lanes());
     let out = Floats::new(output, columns, &Epilogue::default())?;
     context.for_tasks(threads, volume("product", &[batch, blocks, shares])?, &|task, scratch| {
         let (item, top, first) = (task / shares / blocks, task / shares % blocks * block, task % shares * share);
@@ -54,10 +55,16 @@ pub fn matmul(context: &mut Context, shape: &MatMul, a: &[f32], b: &[f32], outpu
             } else {
                 &a[top * depth..]
             };
-            let target = (item * rows + top) * columns;
-            let product = MatrixProduct { rows: height, depth, columns, a, a_step: depth, b, target, target_step: columns };
-            // SAFETY: no other task has these columns of these rows.
-            unsafe { product.run(isa, panels, &out, [&mut scratch.rows, &mut scratch.panel]) }
+            let mut a = Left::new(a, [height, depth], [depth, columns], &mut scratch.rows)?;
+            for pair in matrix::pairs(panels) {
+                let (packed, left) = (scratch.panel.take(pair.len() * depth)?, pair.start * lanes);
+                for (index, panel) in pair.clone().zip(packed.chunks_exact_mut(depth)) {
+                    b.pack(isa, first_channel(index, columns, lanes), columns, panel);
+                }
+                // SAFETY: no other task has these columns of these rows.
+                unsafe { a.multiply(isa, packed, columns.min(pair.end * lanes) - left, &out, (item * rows + top) * columns + left) };
+            }
+            Ok(())
         })
     })
 }

@@ -1,9 +1,9 @@
 //! One thread's product of two strided matrices that are both known only at run time.
 
 use super::output_stage::{Floats, Row};
-use super::panels::{first_channel, interleave};
+use super::panels::interleave;
 use super::product::FloatProduct;
-use super::tile::{SPARE_ROWS, Tiles};
+use super::tile::{SPARE_ROWS, Tiles, UNEVEN_ROWS};
 use crate::Result;
 use crate::buffer::Buffer;
 use crate::element::Lanes;
@@ -17,79 +17,92 @@ pub(super) enum Matrix<'a> {
     Columns { values: &'a [f32], step: usize },
 }
 
-/// `[rows, depth]` times `[depth, columns]`, none of which is zero.
-pub(super) struct MatrixProduct<'a> {
-    pub rows: usize,
-    pub depth: usize,
-    pub columns: usize,
-    /// By rows, which lie `a_step` apart.
-    pub a: &'a [f32],
-    pub a_step: usize,
-    pub b: Matrix<'a>,
-    /// Where the first row of the result goes in the output stage, and how far on each next one does.
-    pub target: usize,
-    pub target_step: usize,
-}
-
-impl MatrixProduct<'_> {
-    /// Computes the columns of some panels. As in a convolution, an odd last one may overlap the pair before it.
-    ///
-    /// # Safety
-    /// Those columns of all rows lie within the output stage's output, and no other thread uses them.
+impl Matrix<'_> {
+    /// Fills `panel` with as many rows as it has steps, of the columns from `left` on. Lanes beyond `end` hold anything.
     #[inline(always)]
-    pub unsafe fn run<I: Isa>(
-        &self,
-        isa: I,
-        panels: Range<usize>,
-        out: &Floats,
-        [rows, packed]: [&mut Buffer; 2],
-    ) -> Result {
-        let &Self { depth, columns, a_step, target_step, .. } = self;
-        let (operands, rows) = (&self.a[..(self.rows - 1) * a_step + depth], rows.take::<Row>(self.rows + SPARE_ROWS)?);
-        for first_panel in panels.clone().step_by(2) {
-            let (count, left) = ((panels.end - first_panel).min(2), first_channel(first_panel, columns, I::LANES));
-            let packed = packed.take::<I::Vector>(count * depth)?;
-            for (index, panel) in packed.chunks_exact_mut(depth).enumerate() {
-                self.pack(isa, first_channel(first_panel + index, columns, I::LANES), panel);
-            }
-            // Each pair is a layer of its own, whose channels count from `left`.
-            for (index, row) in rows.iter_mut().enumerate() {
-                let index = index.min(self.rows - 1);
-                (row.source, row.target) = (index * a_step * 4, self.target + index * target_step + left);
-            }
-            let tiles = Tiles {
-                operands: operands.as_ptr().cast(),
-                rows,
-                spacing: Some([a_step * 4, target_step]),
-                segments: &[0],
-                steps_per_segment: depth,
-                panels: packed,
-                panel_sums: &[],
-                excess: &[],
-                first_panel: 0,
-                first_output: 0,
-                outputs: (columns - left).min(2 * I::LANES),
-                bias: &[0.0; 2 * MAX_LANES],
-            };
-            // SAFETY: each row has `depth` operands, and the caller's promise.
-            unsafe { tiles.by_pair(isa, count, FloatProduct, out) };
-        }
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn pack<I: Isa>(&self, isa: I, left: usize, panel: &mut [I::Vector]) {
-        let width = self.columns.min(I::LANES);
-        match self.b {
-            Matrix::Columns { values, step } => {
-                let columns = &values[left * step..][..(width - 1) * step + self.depth];
+    pub fn pack<I: Isa>(self, isa: I, left: usize, end: usize, panel: &mut [I::Vector]) {
+        match self {
+            Self::Columns { values, step } => {
+                let columns = &values[left * step..][..((end - left).min(I::LANES) - 1) * step + panel.len()];
                 interleave(isa, bytemuck::cast_slice(columns), step * 4, panel, |words: I::Vector| words);
             }
-            Matrix::Rows { values, step } => {
+            Self::Rows { values, step } => {
                 for (row, to) in panel.iter_mut().enumerate() {
                     *to = f32::load(isa, &values[row * step + left..]);
                 }
             }
         }
     }
+}
+
+/// The left side of a product, and where its rows go.
+pub(super) struct Left<'a> {
+    values: &'a [f32],
+    depth: usize,
+    rows: &'a mut [Row],
+    spacing: [usize; 2],
+}
+
+impl<'a> Left<'a> {
+    /// `[rows, depth]`, neither of which is zero. `steps` are from row to row, in `values` and in the output.
+    #[inline(always)]
+    pub fn new(
+        values: &'a [f32],
+        [rows, depth]: [usize; 2],
+        steps: [usize; 2],
+        buffer: &'a mut Buffer,
+    ) -> Result<Self> {
+        let (values, spacing) = (&values[..(rows - 1) * steps[0] + depth], [steps[0] * 4, steps[1]]);
+        Ok(Self { values, depth, rows: buffer.take(rows + SPARE_ROWS)?, spacing })
+    }
+
+    /// The length of an output whose rows have so many columns.
+    pub fn reach(&self, columns: usize) -> usize {
+        (self.rows.len() - SPARE_ROWS - 1) * self.spacing[1] + columns
+    }
+
+    /// Multiplies by the one to three panels of so many columns, and puts the first row at `target`.
+    ///
+    /// # Safety
+    /// Those columns of all rows lie within the output stage's output, and no other thread uses them.
+    #[inline(always)]
+    pub unsafe fn multiply<I: Isa>(
+        &mut self,
+        isa: I,
+        panels: &[I::Vector],
+        columns: usize,
+        out: &Floats,
+        target: usize,
+    ) {
+        let ([source_step, target_step], last) = (self.spacing, self.rows.len() - SPARE_ROWS - 1);
+        self.rows[0].target = target;
+        for (index, row) in self.rows.iter_mut().enumerate().skip(last.saturating_sub(UNEVEN_ROWS)) {
+            (row.source, row.target) = (index.min(last) * source_step, target + index.min(last) * target_step);
+        }
+        let tiles = Tiles {
+            operands: self.values.as_ptr().cast(),
+            rows: self.rows,
+            spacing: Some(self.spacing),
+            segments: &[0],
+            steps_per_segment: self.depth,
+            panels,
+            panel_sums: &[],
+            excess: &[],
+            first_panel: 0,
+            first_output: 0,
+            outputs: columns,
+            bias: &[0.0; 3 * MAX_LANES],
+        };
+        // SAFETY: each row has `depth` operands, and the caller's promise.
+        unsafe { tiles.by_pair(isa, columns.div_ceil(I::LANES), FloatProduct, out) };
+    }
+}
+
+/// Some panels in pairs, of which the last takes an odd one too.
+#[inline(always)]
+pub(super) fn pairs(panels: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    let count = (panels.len() / 2).max(1);
+    (0..count).map(move |pair| {
+        panels.start + 2 * pair..if pair + 1 == count { panels.end } else { panels.start + 2 * pair + 2 }
+    })
 }

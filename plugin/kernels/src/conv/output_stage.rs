@@ -7,6 +7,7 @@ use crate::isa::{Isa, opaque};
 use crate::unary::{hard_swish, prelu};
 use crate::{Clamp, Result};
 use bytemuck::{Pod, Zeroable};
+use std::mem::MaybeUninit;
 
 /// What a float convolution does after adding its bias: it adds the residual, then applies the activation.
 #[derive(Clone, Copy, Debug, Default)]
@@ -97,7 +98,7 @@ pub(super) trait OutputStage: Sync {
 
 /// Assigns `$value` to each sum of a tile.
 macro_rules! update {
-    ($sums:ident, |$sum:ident, $row:pat_param, $vector:pat_param| $value:expr) => {
+    ($sums:ident, |$sum:pat_param, $row:pat_param, $vector:pat_param| $value:expr) => {
         for vector in 0..V {
             for row in 0..R {
                 let ($sum, $row, $vector) = ($sums[row][vector], row, vector);
@@ -170,7 +171,11 @@ impl OutputStage for Floats<'_> {
         // SAFETY: the place lies within the output. The residual is as long, and each channel has a slope.
         unsafe {
             if let (Some(residual), Some(narrow)) = (self.epilogue.residual, self.narrow) {
-                update!(sums, |sum, r, v| isa.add(sum, narrow.read(isa, residual, at.rows[r].target, at.channels[v])));
+                // This loop is too long to be unrolled, and would put whatever it indexes in memory.
+                let (mut values, channels) = ([[isa.zero(); V]; R], at.channels);
+                let targets: [usize; R] = std::array::from_fn(|row| at.rows[row].target);
+                update!(values, |_, r, v| narrow.read(isa, residual, targets[r], channels[v]));
+                update!(sums, |sum, r, v| isa.add(sum, values[r][v]));
             } else if let Some(residual) = self.epilogue.residual {
                 update!(sums, |sum, r, v| isa.add(sum, at.read(isa, residual, at.rows[r].target + at.channels[v])));
             }
@@ -237,6 +242,8 @@ pub(super) struct Requantized<'a> {
     /// One for each output channel.
     pub scales: &'a [f32],
     pub rounding: Rounding,
+    /// Whether a scaled sum can be too large for 32 bits.
+    pub may_overflow: bool,
     pub table: Option<&'a [u8; 256]>,
 }
 
@@ -250,21 +257,27 @@ impl OutputStage for Requantized<'_> {
     ) {
         // SAFETY: each channel has a scale.
         update!(sums, |sum, _, v| isa.mul(sum, unsafe { at.read(isa, self.scales, at.channels[v]) }));
+        if self.may_overflow {
+            update!(sums, |sum, _, _| isa.pin(isa.min(isa.splat(Rounding::SATURATES), sum)));
+        }
         let (sums, output, rounding) = (sums.as_flattened(), self.output.at(0), &self.rounding);
         let mut quads = [isa.zero(); 6];
         const { assert!(R * V <= 24) };
         for (quad, bytes) in quads.iter_mut().enumerate().take((R * V).div_ceil(4)) {
             let sum = |part: usize| sums[(quad * 4 + part).min(R * V - 1)];
-            *bytes = rounding.apply(isa, [sum(0), sum(1), sum(2), sum(3)]);
+            *bytes = rounding.apply_in_range(isa, [sum(0), sum(1), sum(2), sum(3)]);
         }
         if let Some(table) = self.table {
             for bytes in &mut quads[..(R * V).div_ceil(4)] {
                 *bytes = isa.lookup(table, *bytes);
             }
         }
-        // Going through memory costs a load for each store, but extracting would occupy the vector units.
-        let bytes: &[I::Quarter] = bytemuck::cast_slice(std::hint::black_box(&quads[..(R * V).div_ceil(4)]));
-        let bytes = bytes.as_ptr();
+        let mut stored = [MaybeUninit::uninit(); 6];
+        for (stored, &bytes) in stored.iter_mut().zip(&quads[..(R * V).div_ceil(4)]) {
+            stored.write(bytes);
+        }
+        // Going through memory costs a load for each store, but extracting eight bytes would occupy the vector units.
+        let bytes = if I::LANES == 8 { std::hint::black_box(&stored) } else { &stored }.as_ptr().cast::<I::Quarter>();
         let rows = (0..R).rev().map(|row| (output.wrapping_add(at.rows[row].target), bytes.wrapping_add(row * V)));
         // SAFETY: the place lies within the output, and there is a quarter for each of its vectors.
         unsafe {

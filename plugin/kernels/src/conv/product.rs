@@ -143,7 +143,7 @@ pub(super) unsafe fn accumulate<I: Isa, P: Product, const R: usize, const V: usi
     let (mut at, mut weights) = (bytes.start, [isa.zero(); V]);
     // SAFETY: the caller's promise.
     unsafe {
-        if I::DOTS_BLOCKS && P::INTEGER && R.is_multiple_of(2) {
+        if I::DOTS_BLOCKS && P::INTEGER && P::WORDS == 1 && R.is_multiple_of(2) {
             (at, step) = accumulate_blocks(isa, windows, bytes.clone(), step, panel_len, sums);
         }
         while at != bytes.end {

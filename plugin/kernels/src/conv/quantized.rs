@@ -46,6 +46,7 @@ pub struct QuantizedConv<T> {
     scales: Vec<f32>,
     input: Quantization,
     rounding: Rounding,
+    may_overflow: bool,
     element: PhantomData<T>,
 }
 
@@ -63,7 +64,9 @@ impl<T: Byte> QuantizedConv<T> {
         input.check::<T>()?;
         output.check::<T>()?;
         let (plan, scales) = weights.pack(cpu, filter, bias, |scale| input.scale * scale / output.scale)?;
-        Ok(Self { plan, scales, input, rounding: Rounding::new(output.zero_point, clamp), element: PhantomData })
+        let (rounding, may_overflow) =
+            (Rounding::new(output.zero_point, clamp), scales.iter().any(|scale| scale.abs() >= 1.0));
+        Ok(Self { plan, scales, input, rounding, may_overflow, element: PhantomData })
     }
 
     pub fn packed_bytes(&self) -> usize {
@@ -81,7 +84,13 @@ impl<T: Byte> QuantizedConv<T> {
     ) -> Result {
         self.plan.check(geometry, input.len(), output.len())?;
         let output = Disjoint::new(bytemuck::cast_slice_mut(output));
-        let out = Requantized { output, scales: &self.scales, rounding: self.rounding, table };
+        let out = Requantized {
+            output,
+            scales: &self.scales,
+            rounding: self.rounding,
+            may_overflow: self.may_overflow,
+            table,
+        };
         // SAFETY: the lengths are checked.
         unsafe { run(&self.plan, context, geometry, &Bytes::new(input, &[self.input]), &out) }
     }

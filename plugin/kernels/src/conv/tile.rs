@@ -32,6 +32,7 @@ pub(super) struct Tiles<'a, I: Isa> {
     /// The offset in bytes of each segment within a pixel's window.
     pub segments: &'a [usize],
     pub steps_per_segment: usize,
+    /// Of equal length, which may be more than the segments take.
     pub panels: &'a [I::Vector],
     /// Where operands are bytes, each panel's sum.
     pub panel_sums: &'a [I::Vector],
@@ -178,7 +179,7 @@ impl<I: Isa> Tiles<'_, I> {
     /// The first channel of each of the `V` panels.
     #[inline(always)]
     fn channels<const V: usize>(&self) -> [usize; V] {
-        assert_eq!(self.panels.len(), V * self.segments.len() * self.steps_per_segment);
+        assert!(self.panels.len() >= V * self.segments.len() * self.steps_per_segment);
         let channels =
             std::array::from_fn(|v| self.first_output + first_channel(self.first_panel + v, self.outputs, I::LANES));
         assert!(channels[V - 1] + I::LANES <= self.bias.len());

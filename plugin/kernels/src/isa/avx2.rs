@@ -117,6 +117,7 @@ impl<const VNNI: bool> Isa for Avx2<VNNI> {
             let low = _mm256_adds_epi16(_mm256_packs_epi32(cast(ints[0]), cast(ints[1])), zero_point);
             let high = _mm256_adds_epi16(_mm256_packs_epi32(cast(ints[2]), cast(ints[3])), zero_point);
             let bytes = _mm256_max_epi8(_mm256_packs_epi16(low, high), _mm256_set1_epi32(cast(how.min)));
+            let bytes = _mm256_min_epi8(bytes, _mm256_set1_epi32(cast(how.max)));
             let bytes = _mm256_xor_si256(bytes, _mm256_set1_epi32(cast(how.flip)));
             // Packing works within each half of the register, which leaves groups of four bytes out of order.
             cast(_mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)))

@@ -4,6 +4,7 @@ use super::avx2::{Avx2, half_to_tops};
 use super::{Isa, Narrowing, Operands, inlined};
 use bytemuck::cast;
 use std::arch::x86_64::*;
+use std::sync::LazyLock;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Avx512<const VNNI: bool>(Avx2<false>);
@@ -24,6 +25,17 @@ impl<const VNNI: bool> Avx512<VNNI> {
 
     pub fn narrower(self) -> Avx2<false> {
         self.0
+    }
+
+    pub fn is_too_wide_for(self, width: usize) -> bool {
+        /// AMD's family 19h does sixteen lanes as twice eight, so there an empty half costs its full time.
+        static TAKES_HALVES: LazyLock<bool> = LazyLock::new(|| {
+            // SAFETY: every x86-64 CPU has the instruction and these leaves.
+            #[allow(unused_unsafe)]
+            let [vendor, version] = [0, 1].map(|leaf| unsafe { __cpuid(leaf) });
+            vendor.ebx.to_le_bytes() == *b"Auth" && (version.eax >> 8 & 0xF) + (version.eax >> 20 & 0xFF) == 0x19
+        });
+        width < 16 || width <= 136 && (1..=8).contains(&(width % 16)) && *TAKES_HALVES
     }
 }
 
@@ -115,6 +127,7 @@ impl<const VNNI: bool> Isa for Avx512<VNNI> {
             let low = _mm512_adds_epi16(_mm512_packs_epi32(cast(ints[0]), cast(ints[1])), zero_point);
             let high = _mm512_adds_epi16(_mm512_packs_epi32(cast(ints[2]), cast(ints[3])), zero_point);
             let bytes = _mm512_max_epi8(_mm512_packs_epi16(low, high), _mm512_set1_epi32(cast(how.min)));
+            let bytes = _mm512_min_epi8(bytes, _mm512_set1_epi32(cast(how.max)));
             let bytes = _mm512_xor_si512(bytes, _mm512_set1_epi32(cast(how.flip)));
             // Packing works within each quarter of the register, which leaves groups of four bytes out of order.
             let order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);

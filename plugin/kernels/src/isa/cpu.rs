@@ -88,19 +88,17 @@ impl Cpu {
         with_dot_isa!(self, isa => of(isa))
     }
 
-    /// For loops whose vectors run along so many elements: eight lanes, where sixteen would be partly empty.
+    /// For loops whose vectors run along so many elements: eight lanes, where sixteen would be too often empty.
     #[inline]
     pub(crate) fn for_width(self, width: usize) -> Self {
-        match self.0 {
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx512(isa) if width < 16 => Self(Level::Avx2(isa.narrower())),
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx512Vnni(isa) if width < 16 => Self(Level::Avx2(isa.narrower())),
-            _ => {
-                let _ = width;
-                self
-            }
+        #[cfg(target_arch = "x86_64")]
+        if let Family::Avx512(isa) = Family::of(self)
+            && isa.is_too_wide_for(width)
+        {
+            return Self(Level::Avx2(isa.narrower()));
         }
+        let _ = width;
+        self
     }
 }
 

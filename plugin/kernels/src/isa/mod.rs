@@ -17,12 +17,14 @@ mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 mod cpu;
+mod four;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod portable;
 
 pub use cpu::Cpu;
 pub(crate) use cpu::{Family, Level, enter, inlined, vectorized, with_dot_isa, with_isa};
+pub(crate) use four::{Four, Vectors};
 
 use bytemuck::{Pod, Zeroable, bytes_of, bytes_of_mut, cast_slice, cast_slice_mut};
 use std::slice;
@@ -53,13 +55,14 @@ impl Operands {
     }
 }
 
-/// How 32-bit integers become bytes: add the zero point, saturate to `i8`, raise to `min`, then XOR with `flip`.
+/// How 32-bit integers become bytes: add the zero point, saturate to `i8`, clamp, then XOR with `flip`.
 /// Unsigned bytes are worked on as signed ones, 128 lower, and a `flip` of 0x80 turns them back.
 /// Each value fills a lane, so that a plain load can broadcast it.
 #[derive(Clone, Copy)]
 pub struct Narrowing {
     pub zero_point: [i16; 2],
     pub min: [i8; 4],
+    pub max: [i8; 4],
     pub flip: [u8; 4],
 }
 

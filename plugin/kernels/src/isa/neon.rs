@@ -101,7 +101,8 @@ impl<const LEVEL: u8> Isa for Neon<LEVEL> {
             };
             let bytes = |low: Vector, high: Vector| {
                 let bytes = vqmovn_high_s16(vqmovn_s16(shorts(low)), shorts(high));
-                veorq_s8(vmaxq_s8(bytes, vdupq_n_s8(how.min[0])), vdupq_n_s8(how.flip[0] as i8))
+                let bytes = vminq_s8(vmaxq_s8(bytes, vdupq_n_s8(how.min[0])), vdupq_n_s8(how.max[0]));
+                veorq_s8(bytes, vdupq_n_s8(how.flip[0] as i8))
             };
             cast([bytes(ints[0], ints[1]), bytes(ints[2], ints[3])])
         }

@@ -120,8 +120,10 @@ impl Isa for Portable {
 
     #[inline(always)]
     fn narrow(self, ints: [Vector; 4], how: &Narrowing) -> Vector {
-        let narrow =
-            |int: i32| int.saturating_add(how.zero_point[0].into()).min(127).max(how.min[0].into()) as u8 ^ how.flip[0];
+        let narrow = |int: i32| {
+            int.saturating_add(how.zero_point[0].into()).max(how.min[0].into()).min(how.max[0].into()) as u8
+                ^ how.flip[0]
+        };
         cast(cast::<_, [i32; 4 * LANES]>(ints).map(narrow))
     }
 

@@ -16,11 +16,12 @@ fn cases() -> impl Strategy<Value = Case> {
     let order = prop_oneof![Just(Order::Ohwi), Just(Order::Hwio), Just(Order::Hwoi)];
     // Groups, then inputs and outputs for each.
     let channels = prop_oneof![
-        4 => (Just(1), 0..36usize, 1..42usize),
+        4 => (Just(1), 0..36usize, 1..54usize),
         1 => (Just(1), 1..70usize, 60..90usize),
         1 => (Just(1), 8..40usize, 1..5usize),
         1 => (2..4usize, 1..6usize, 1..20usize),
         3 => (2..30usize, Just(1), Just(1)),
+        1 => (60..100usize, Just(1), Just(1)),
         1 => (2..10usize, Just(1), 2..4usize),
     ];
     let size = prop_oneof![Just([1, 1]), Just([3, 3]), Just([3, 3]), Just([5, 5]), pair(1..8usize)];
@@ -54,7 +55,7 @@ fn cases() -> impl Strategy<Value = Case> {
 fn winograd_cases() -> impl Strategy<Value = Case> {
     let inputs = prop_oneof![3 => (6..14usize).prop_map(|quads| quads * 4), 1 => 16..50usize];
     let image = prop_oneof![9 => pair(6..20usize), 1 => Just([3, 160])];
-    (inputs, 16..42usize, 1..3usize, image, 0..2usize).prop_map(|(inputs, outputs, batch, input, pad)| Case {
+    (inputs, 16..54usize, 1..3usize, image, 0..2usize).prop_map(|(inputs, outputs, batch, input, pad)| Case {
         filter: Filter { size: [3, 3], ..Filter::fully_connected(Order::Ohwi, outputs, inputs) },
         geometry: Geometry { batch, input, output: input.map(|len| len + 2 * pad - 2), padding: [pad; 2] },
     })
@@ -63,7 +64,7 @@ fn winograd_cases() -> impl Strategy<Value = Case> {
 /// One output pixel under a window that is the whole input, with enough weights for 16-bit panels and long sums.
 fn matrix_vector_cases() -> impl Strategy<Value = Case> {
     let size = prop_oneof![Just([1, 1]), pair(1..4usize)];
-    (size, 1..300usize, prop_oneof![4 => 1..140usize, 1 => 1..3usize]).prop_map(|(size, inputs, outputs)| Case {
+    (size, 1..300usize, prop_oneof![4 => 1..200usize, 1 => 1..3usize]).prop_map(|(size, inputs, outputs)| Case {
         filter: Filter { size, ..Filter::fully_connected(Order::Ohwi, outputs, inputs) },
         geometry: Geometry { input: size, ..Geometry::rows(1) },
     })

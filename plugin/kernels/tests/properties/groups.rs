@@ -76,13 +76,19 @@ proptest! {
     #[test]
     fn attention_matches_its_definition(
         shape @ [images, heads, rows, channels] in (1..3usize, 1..4usize, prop_oneof![4 => 1..30usize, 1 => 190..200usize], 1..27usize).prop_map(<[usize; 4]>::from),
-        (depth, len, scale, joins_heads) in (1..20usize, 1..45usize, -1.0..1f32, any::<bool>()),
+        (depth, len, scale, joins_heads) in (1..20usize, prop_oneof![4 => 1..45usize, 1 => 130..150usize], -1.0..1f32, any::<bool>()),
         mut data in data(),
     ) {
         const ORDERS: [[usize; 4]; 4] = [[0, 1, 2, 3], [0, 2, 1, 3], [0, 1, 3, 2], [0, 3, 1, 2]];
         let operands = [([rows, depth], 2), ([depth, len], 4), ([len, channels], 4), ([rows, len], 2)].map(|([rows, columns], orders)| {
             (data.floats(images * heads * rows * columns), steps([images, heads, rows, columns], ORDERS[data.below(orders)]))
         });
+        let mut operands = operands;
+        // Each row of the mask may hide its end, as padding and causal masks do.
+        if let Some(&hidden) = [-1e9, f32::NEG_INFINITY].get(data.below(3)) {
+            let longest = 1 + data.below(len);
+            operands[3].0.chunks_mut(len).for_each(|row| row[1 + data.below(longest)..].fill(hidden));
+        }
         let [queries, keys, values, mask] = operands.each_ref().map(|(values, steps)| Heads { values, steps: *steps });
         let mask = [None, Some(mask), Some(Heads { steps: [0, 0, 0, 1], ..mask })][data.below(3)];
         let attention = Attention { shape, depth, len, queries, keys, values, scale, mask, joins_heads };
@@ -119,4 +125,23 @@ proptest! {
         let outputs: Vec<_> = wanted.map(|(step, values)| (step, values.len())).scan(0, place).collect();
         check(&expected, |_| 1e-5, |context, output| program.run(context, &inputs.map(|(values, _)| values), &outputs, output));
     }
+}
+
+#[test]
+fn a_query_that_sees_no_key_weighs_them_all() {
+    let heads = |values, columns| Heads { values, steps: [0, 0, columns, 1] };
+    let (queries, keys, values) = (heads(&[0.0; 2], 1), heads(&[0.0; 4], 4), heads(&[1.0, 2.0, 3.0, 6.0], 1));
+    let mask = Some(heads(&[0.0, -1e9, -1e9, -1e9, -1e9, -1e9, -1e9, -1e9], 4));
+    let attention = Attention {
+        shape: [1, 1, 2, 1],
+        depth: 1,
+        len: 4,
+        queries,
+        keys,
+        values,
+        scale: 1.0,
+        mask,
+        joins_heads: false,
+    };
+    check(&[1.0, 3.0], |_| 1e-6, |context, output| attention.run(context, output));
 }

@@ -7,6 +7,7 @@ mod groups;
 mod heap;
 mod layers;
 mod live;
+mod nibbles;
 mod threads;
 
 use proptest::prelude::*;

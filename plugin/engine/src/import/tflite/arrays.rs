@@ -113,6 +113,9 @@ pub(super) fn gather(op: &mut Operator) -> Wires {
 /// An 8-bit table may give floats. Only the rows that are picked are dequantised.
 pub(super) fn embedding_lookup(op: &mut Operator) -> Wires {
     let (picks, first_axis, table) = (op.input(0)?, op.integer(0), op.spec(1)?.clone());
+    if let Some(nibbles) = op.nibbles(1)?.filter(|_| op.result(0).is_ok_and(|result| result.dtype.is_float())) {
+        return Ok(tvec![nibbles.rows(op, picks)]);
+    }
     let pick = |op: &mut Operator, from: Wire| op.add(Gather { batch_axes: 0 }, &[from, picks, first_axis]);
     let stored = op.input(1)?;
     let rows = pick(op, stored);

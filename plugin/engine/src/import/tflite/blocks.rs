@@ -1,11 +1,11 @@
-//! Weights with a scale for each block of a row, which are widened to floats when they are read.
+//! Weights with a scale for each block of a row, which are widened to floats unless `nibbles` takes them.
 
 use half::f16;
 
 use super::flat::Table;
 use super::schema::{self, QuantizationDetails, TensorType};
 use crate::error::{Result, bail, ensure, error};
-use crate::tensor::{Arena, DType, Tensor, size};
+use crate::tensor::{Arena, DType, Tensor, size, volume};
 
 #[derive(Clone, Copy)]
 pub(super) struct Blocks {
@@ -35,12 +35,18 @@ impl Blocks {
         Ok(Some(Self { scales: details.scalar(SCALES)?, len: size(details.scalar::<i32>(BLOCK_SIZE)?)? }))
     }
 
-    pub fn dequantize(&self, arena: &Arena, stored: &Tensor, scales: &Tensor) -> Result<Tensor> {
+    pub fn check(&self, shape: &[usize], scales: &Tensor) -> Result<()> {
         scales.expect_type(DType::F16)?;
+        let (len, count) = (self.len, scales.len());
+        let fits = len > 0 && shape.last().is_some_and(|row| row.is_multiple_of(len)) && volume(shape)? / len == count;
+        ensure!(fits, BadModel, "{count} scales for blocks of {len} do not suit weights of {shape:?}");
+        Ok(())
+    }
+
+    pub fn dequantize(&self, arena: &Arena, stored: &Tensor, scales: &Tensor) -> Result<Tensor> {
+        self.check(stored.shape(), scales)?;
         let (len, scales) =
             (self.len, scales.bytes().as_chunks().0.iter().map(|&bytes| f16::from_le_bytes(bytes).to_f32()));
-        let fits = len > 0 && stored.depth()?.is_multiple_of(len) && stored.len() / len == scales.len();
-        ensure!(fits, BadModel, "{} scales for blocks of {len} do not suit {stored:?}", scales.len());
         let blocks = stored.as_slice::<i8>()?.chunks_exact(len).zip(scales);
         let values = blocks.flat_map(|(block, scale)| block.iter().map(move |&step| f32::from(step) * scale));
         arena.collect(stored.shape(), values)

@@ -154,7 +154,19 @@ pub(super) fn fully_connected(op: &mut Operator) -> Wires {
     let conv = Conv::dense(Order::Ohwi, options.is_some_and(|options| options.keep_num_dims()));
     let activation = options.map(|options| options.fused_activation_function()).unwrap_or_default();
     match options.map(|options| options.weights_format()).unwrap_or_default() {
-        FullyConnectedOptionsWeightsFormat::DEFAULT => convolve(op, conv, USUAL, activation, |_, weights| weights),
+        FullyConnectedOptionsWeightsFormat::DEFAULT => match op.nibbles(1)? {
+            Some(weights)
+                if weights.suit_a_layer()
+                    && op.spec(0)?.dtype == DType::F32
+                    && op.spec(2).ok().is_none_or(|bias| bias.dtype == DType::F32) =>
+            {
+                let (x, bias) = (op.input(0)?, op.optional(2)?);
+                let y = weights.multiply(op, conv, x, bias);
+                let y = op.clamp(y, bounds(activation)?);
+                op.store(y)
+            }
+            _ => convolve(op, conv, USUAL, activation, |_, weights| weights),
+        },
         FullyConnectedOptionsWeightsFormat::SHUFFLED4x16INT8 => {
             let [outputs, inputs] = op.spec(1)?.dims()?.map(|len| len as i64);
             let mut results = convolve(op, conv, Roles { signed: true, ..USUAL }, activation, |op, weights| {

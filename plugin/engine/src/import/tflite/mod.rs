@@ -12,6 +12,7 @@ mod flex;
 mod layers;
 mod math;
 mod names;
+mod nibbles;
 mod operator;
 mod recurrent;
 mod registry;

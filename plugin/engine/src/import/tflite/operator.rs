@@ -3,6 +3,7 @@
 use std::ops::{Deref, DerefMut};
 use std::rc::Rc;
 
+use super::nibbles::Nibbles;
 use super::schema::{self, ActivationFunctionType};
 use super::spec::Spec;
 use super::subgraph::{OMITTED, Scope};
@@ -90,6 +91,10 @@ impl<'s, 'i, 'a> Operator<'s, 'i, 'a> {
     /// An input as it is stored.
     pub fn input(&mut self, input: usize) -> Result<Wire> {
         self.scope.read(self.given(input)?.0)
+    }
+
+    pub fn nibbles(&mut self, input: usize) -> Result<Option<Nibbles>> {
+        self.scope.nibbles(self.given(input)?.0)
     }
 
     pub fn optional(&mut self, input: usize) -> Result<Wire> {

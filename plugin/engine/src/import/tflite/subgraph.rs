@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::nibbles::Nibbles;
 use super::operator::Operator;
 use super::spec::{self, Spec};
 use super::variables::{Variable, Variables};
@@ -125,6 +126,14 @@ impl<'a> Scope<'_, 'a> {
         }
         let wire = self.builder.constant(value);
         self.write(index, wire).map(|()| wire)
+    }
+
+    /// The tensor as it lies in the file, if it is a constant, symmetric matrix of 4-bit weights.
+    pub fn nibbles(&mut self, index: i32) -> Result<Option<Nibbles>> {
+        let (tensor, spec, Importer { job, file, model, .. }) = (self.tensor(index)?, self.spec(index)?, self.importer);
+        let Some(values) = constants::nibbles(job.arena, file, *model, tensor, &spec)? else { return Ok(None) };
+        let block_scales = spec.blocks.map(|blocks| self.stored(blocks.scales)).transpose()?;
+        Nibbles::new(&spec, values, block_scales)
     }
 
     fn write(&mut self, index: i32, wire: Wire) -> Result<()> {

@@ -29,7 +29,7 @@ impl Block {
             (packed.kernel.dtype() == x.dtype() && residual.is_none_or(|y| bound.takes(y, &result))).then_some(())?;
             layers.push((bound, residual.map(|_| operands.len())));
             operands.extend(residual);
-            shape = result;
+            shape = super::bound::with_rank_of(residual, &result);
         }
         Some((layers, operands, shape))
     }

@@ -27,9 +27,15 @@ impl Bound {
     }
 
     /// Whether the kernel can add this residual to a result of `shape`, which it cannot if that needs broadcasting.
+    /// Either may have more leading axes of length one.
     pub fn takes(&self, residual: &Tensor, shape: &[usize]) -> bool {
         let wanted = resized(shape, shape.len() - 1, self.residual_depth);
-        residual.dtype() == DType::F32 && self.residual_depth > 0 && residual.shape() == &wanted[..]
+        // Padding channels needs an image.
+        let is_ranked = self.residual_depth == self.packed.filter.outputs || residual.rank() == shape.len();
+        is_ranked
+            && residual.dtype() == DType::F32
+            && self.residual_depth > 0
+            && significant(residual.shape()) == significant(&wanted)
     }
 
     /// `geometry` is the layer's own, or that of a band of its rows.
@@ -53,8 +59,20 @@ impl Bound {
         match &self.packed.kernel {
             PackedKernel::Float(kernel) => kernel.run(threads, geometry, cast_slice(x), epilogue, cast_slice_mut(y)),
             PackedKernel::Dynamic(kernel) => kernel.run(threads, geometry, cast_slice(x), epilogue, cast_slice_mut(y)),
+            PackedKernel::Nibbles(kernel) => kernel.run(threads, cast_slice(x), epilogue, cast_slice_mut(y)),
             PackedKernel::Unsigned(kernel) => kernel.run(threads, geometry, x, table, y),
             PackedKernel::Signed(kernel) => kernel.run(threads, geometry, cast_slice(x), table, cast_slice_mut(y)),
         }
     }
+}
+
+fn significant(shape: &[usize]) -> &[usize] {
+    &shape[shape.iter().take_while(|&&len| len == 1).count()..]
+}
+
+/// The shape of a sum with a residual that the kernel takes.
+pub(super) fn with_rank_of(residual: Option<&Tensor>, shape: &[usize]) -> Shape {
+    std::iter::repeat_n(1, residual.map_or(0, Tensor::rank).saturating_sub(shape.len()))
+        .chain(shape.iter().copied())
+        .collect()
 }

@@ -39,7 +39,28 @@ pub(crate) enum Numerics {
         scales: Arc<[f32]>,
         grid: Option<Affine>,
     },
+    /// The same for a fully connected layer with 4-bit weights, which lie two in each `uint8`.
+    Nibbles {
+        scales: Arc<[f32]>,
+        block_scales: BlockScales,
+    },
     Quantized(Quantized),
+}
+
+/// In `float16`, one for each equal part of each row of weights.
+#[derive(Clone)]
+pub(crate) struct BlockScales(pub Option<Tensor>);
+
+impl BlockScales {
+    pub fn bytes(&self) -> &[u8] {
+        self.0.as_ref().map_or(&[], Tensor::bytes)
+    }
+}
+
+impl PartialEq for BlockScales {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.bytes(), other.bytes()) || self.bytes() == other.bytes()
+    }
 }
 
 #[derive(Clone, PartialEq)]
@@ -124,6 +145,7 @@ impl Conv {
             (_, Order::Hwio) => (weights.dims().map(|[h, w, i, o]| [o, h, w, i])?, groups),
             (_, Order::Hwoi) => (weights.dims().map(|[h, w, o, i]| [o, h, w, i])?, groups),
         };
+        let inputs = if matches!(self.numerics, Numerics::Nibbles { .. }) { 2 * inputs } else { inputs };
         let (Sliding { stride, dilation, .. }, transposed) = (self.sliding, self.layer == Layer::Transposed);
         Ok(Filter { order: self.order, outputs, size: [height, width], inputs, groups, stride, dilation, transposed })
     }
@@ -203,7 +225,7 @@ impl Op for Conv {
             bound.activation = Activation::None;
         }
         let operands: TVec<_> = [x].into_iter().chain(residual.filter(|_| misfit.is_none())).collect();
-        let has_residual = operands.len() > 1;
+        let (has_residual, shape) = (operands.len() > 1, bound::with_rank_of(operands.get(1).copied(), &shape));
         let y = cx.launch(&operands, x.dtype(), &shape, move |threads, x, y| {
             let _hold = &hold;
             Ok(bound.run(threads, &bound.geometry, x.bytes(0), has_residual.then(|| x.get(1)), y)?)

@@ -16,10 +16,14 @@ pub(super) fn joined_attention(_: &mut Context, graph: &Matcher) -> Option<Patch
     let join =
         graph.is::<Transpose>().filter(|join| order_of(graph, join).is_some_and(|order| *order == [0, 2, 1, 3]))?;
     let mut search = Search { graph, members: vec![join.node] };
-    let mix = graph.sole::<MatMul>(join.input(0)).filter(|mix| !mix.op.transpose_a)?;
+    let (mixed, regrouping) = search.regrouping(join.input(0));
+    let mix = graph.sole::<MatMul>(mixed).filter(|mix| !mix.op.transpose_a)?;
     let (operands, attention) = search.attention(mix)?;
+    // A reshape here alone parts the rows of heads that share their keys.
+    let is_regrouped = attention.between.iter().any(|step| matches!(step, Between::Reshape(_)));
+    (regrouping.0.is_none() || is_regrouped).then_some(())?;
     search.members.reverse();
-    graph.fuse(&search.members, &operands, Attention { joins_heads: true, ..attention })
+    graph.fuse(&search.members, &operands, Attention { joins_heads: Some(regrouping), ..attention })
 }
 
 /// A walk from an attention's last product back to its first nodes.
@@ -36,12 +40,17 @@ impl<'a> Search<'a> {
 
     fn attention(&mut self, mix: Match<'a, MatMul>) -> Option<([Wire; 4], Attention)> {
         self.members.push(mix.node);
-        let softmax = self.take(mix.input(0), |softmax: &Softmax| softmax.beta == 1.0)?;
-        let (masked, mask) = match self.arithmetic(softmax.input(0), Binary::Add) {
+        let mut between = Vec::new();
+        let weights = self.past_reshape(mix.input(0), &mut between);
+        let softmax = self.take(weights, |softmax: &Softmax| softmax.beta == 1.0)?;
+        let scores = self.past_reshape(softmax.input(0), &mut between);
+        let (masked, mask) = match self.arithmetic(scores, Binary::Add) {
             Some([a, b]) if self.leads_to_product(a) => (a, b),
             Some([a, b]) => (b, a),
-            None => (softmax.input(0), Wire::ABSENT),
+            None => (scores, Wire::ABSENT),
         };
+        between.extend((mask != Wire::ABSENT).then_some(Between::Mask));
+        let masked = self.past_reshape(masked, &mut between);
         let (scores, scale) = if let Some([a, b]) = self.arithmetic(masked, Binary::Mul) {
             self.number(b).map(|scale| (a, scale)).or_else(|| Some((b, self.number(a)?)))?
         } else if let Some([a, b]) = self.arithmetic(masked, Binary::Div) {
@@ -49,14 +58,27 @@ impl<'a> Search<'a> {
         } else {
             (masked, 1.0)
         };
+        let scores = self.past_reshape(scores, &mut between);
         let product = self.take::<MatMul>(scores, |_| scale.is_normal())?;
         let [(queries, by_queries), (keys, by_keys), (values, by_values)] = [
             self.heads(product.input(0), product.op.transpose_a),
             self.heads(product.input(1), product.op.transpose_b),
             self.heads(mix.input(1), mix.op.transpose_b),
         ];
-        let (operands, is_masked) = ([by_queries, by_keys, by_values], mask != Wire::ABSENT);
-        Some(([queries, keys, values, mask], Attention { operands, scale, is_masked, joins_heads: false }))
+        let operands = [by_queries, by_keys, by_values];
+        between.reverse();
+        Some(([queries, keys, values, mask], Attention { operands, scale, between, joins_heads: None }))
+    }
+
+    fn regrouping(&mut self, wire: Wire) -> (Wire, Regrouping) {
+        let wanted = self.graph.sole::<Reshape>(wire).and_then(|found| self.graph.list(found.input(1)));
+        (self.take::<Reshape>(wire, |_| wanted.is_some()).map_or(wire, |found| found.input(0)), Regrouping(wanted))
+    }
+
+    fn past_reshape(&mut self, wire: Wire, between: &mut Vec<Between>) -> Wire {
+        let (wire, regrouping) = self.regrouping(wire);
+        between.extend(regrouping.0.is_some().then_some(Between::Reshape(regrouping)));
+        wire
     }
 
     fn arithmetic(&mut self, wire: Wire, op: Binary) -> Option<[Wire; 2]> {
@@ -66,9 +88,10 @@ impl<'a> Search<'a> {
 
     /// Whether a wire holds the scores rather than the mask.
     fn leads_to_product(&self, wire: Wire) -> bool {
-        let is_product = |wire: &Wire| self.graph.sole::<MatMul>(*wire).is_some();
-        is_product(&wire)
-            || self.graph.sole::<Arithmetic>(wire).is_some_and(|found| found.inputs.iter().any(is_product))
+        let unshaped = |wire: Wire| self.graph.sole::<Reshape>(wire).map_or(wire, |found| found.input(0));
+        let is_product = |wire: &Wire| self.graph.sole::<MatMul>(unshaped(*wire)).is_some();
+        let scaling = self.graph.sole::<Arithmetic>(unshaped(wire));
+        is_product(&wire) || scaling.is_some_and(|found| found.inputs.iter().any(is_product))
     }
 
     /// A constant that adds no axis to a matrix.
@@ -78,9 +101,15 @@ impl<'a> Search<'a> {
     }
 
     fn heads(&mut self, wire: Wire, transposed: bool) -> (Wire, Heads) {
+        // Only a reshape that hides a transpose is worth taking in, and one to four axes would change the matrices.
+        let hides_transpose = self.graph.sole::<Reshape>(wire).is_some_and(|found| {
+            self.graph.sole::<Transpose>(found.input(0)).is_some()
+                && self.graph.list(found.input(1)).is_some_and(|to| to.len() == 3)
+        });
+        let (wire, regrouping) = if hides_transpose { self.regrouping(wire) } else { (wire, Regrouping(None)) };
         let order =
             self.graph.sole::<Transpose>(wire).and_then(|found| order_of(self.graph, &found)?[..].try_into().ok());
         let wire = self.take::<Transpose>(wire, |_| order.is_some()).map_or(wire, |found| found.input(0));
-        (wire, Heads { order, transposed })
+        (wire, Heads { order, regrouping, transposed })
     }
 }

@@ -74,6 +74,17 @@ pub(super) fn absorb_padding(_: &mut Context, graph: &Matcher) -> Option<Patch> 
     draft.patch(graph, [])
 }
 
+/// PyTorch's exporter pads with the lowest value before a maximum, which passes over its own padding anyway.
+pub(super) fn absorb_pool_padding(_: &mut Context, graph: &Matcher) -> Option<Patch> {
+    let pool = graph.is::<Pool>().filter(|pool| !pool.op.average && pool.op.sliding.padding == Padding::VALID)?;
+    let pad = graph.sole::<Pad>(pool.input(0)).filter(|pad| *pad.op == Pad::Constant)?;
+    let [[0, 0], rows, columns, [0, 0]] = margins(graph.constant(pad.input(1))?).ok()?[..] else { return None };
+    let value = graph.constant(pad.input(2)).filter(|value| value.dtype() == DType::F32)?.number().ok()?;
+    let sliding = Sliding { padding: Padding::Explicit([rows, columns]), ..pool.op.sliding };
+    (value == f64::NEG_INFINITY)
+        .then(|| graph.patch(&pool, |patch| patch.add(Pool { sliding, ..*pool.op }, &[pad.input(0)])))?
+}
+
 /// A residual need not be padded with channels of zeros.
 pub(super) fn absorb_residual_padding(_: &mut Context, graph: &Matcher) -> Option<Patch> {
     let layer = graph.is::<Conv>()?;

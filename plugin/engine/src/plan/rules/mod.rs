@@ -25,6 +25,7 @@ pub(super) const OPTIMIZATIONS: &[Rule] = &[
     gates::gate_table,
     layers::dense,
     layers::absorb_padding,
+    layers::absorb_pool_padding,
     layers::absorb_residual_padding,
     epilogue::clamp,
     epilogue::table,
