@@ -1,4 +1,4 @@
-"""Races the plugin, under the WasmEdge CLI, against LiteRT with XNNPACK: warm, cold and in memory."""
+"""Races the plugin, under the WasmEdge CLI, against LiteRT with XNNPACK and OpenVINO: warm, cold and in memory."""
 
 import argparse
 import os
@@ -9,9 +9,11 @@ import subprocess
 import sys
 import tempfile
 import zipfile
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
+import inputs
 import numpy as np
 import report
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
@@ -19,6 +21,10 @@ from report import Figures, Heat, Row
 
 HERE = Path(__file__).parent
 DOCS = HERE.parents[1] / "docs"
+
+
+class FailedError(Exception):
+    """One side could not run the model."""
 
 
 def resident(process: subprocess.Popen[str], field: str) -> int:
@@ -45,44 +51,50 @@ def measure(command: list[str], threads: int) -> Figures:
                 return figures
             else:
                 log += line
-    raise SystemExit(f"`{' '.join(command)}` failed:\n{log}")
+    raise FailedError(f"`{' '.join(command)}` failed:\n{log}")
 
 
-def write_inputs(model: Path, folder: Path) -> tuple[list[str], list[str]]:
-    """Leaves the model and seeded inputs in `folder`. Returns the names of its inputs and of its outputs."""
-    shutil.copyfile(model, folder / "model")
-    plain = Interpreter(str(model), experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
-    random = np.random.default_rng(1)
-    for index, detail in enumerate(plain.get_input_details()):
-        # Wider integers are usually indices, so they stay at zero or one.
-        dtype = np.dtype(detail["dtype"])
-        values = random.random(detail["shape"]) * (1 if dtype.kind == "f" else 127 if dtype.itemsize == 1 else 2)
-        values.astype(dtype).tofile(folder / str(index))
-    return [d["name"] for d in plain.get_input_details()], [d["name"] for d in plain.get_output_details()]
+def agree(folder: Path) -> bool:
+    """Whether the peers' latest outputs differ on average by less than a twentieth of their range."""
+    expected, got = (list(np.load(folder / f"model.tflite.{peer}.npz").values()) for peer in ["LiteRT", "OpenVINO"])
+    if [array.size for array in expected] != [array.size for array in got]:
+        return False
+    pairs = [(a.ravel().astype(float), b.ravel().astype(float)) for a, b in zip(expected, got, strict=True)]
+    return all(np.abs(a - b).mean() <= np.ptp(np.append(a, 0)) / 20 for a, b in pairs)
 
 
 def race(args: argparse.Namespace, model: Path, folder: Path) -> Row:
-    inputs, outputs = write_inputs(model, folder)
-    feeds = [word for index, name in enumerate(inputs) for word in (name, f"/io/{index}")]
-    ours = [
-        *args.wasmedge,
-        "--dir",
-        f"/io:{folder}",
-        args.guest,
-        str(args.seconds),
-        "/io/model",
-        *feeds,
-        "--",
-        *outputs,
-    ]
-    files = [str(folder / name) for name in ["model", *map(str, range(len(inputs)))]]
+    shutil.copyfile(model, folder / "model.tflite")
+    plain = Interpreter(str(model), experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
+    arrays, is_real = inputs.for_model(model, plain.get_input_details(), args.photo)
+    np.savez(folder / "inputs.npz", *arrays)
+    guest = [*args.wasmedge, "--dir", f"/io:{folder}", args.guest, str(args.seconds), "/io/model.tflite"]
+    for index, (detail, array) in enumerate(zip(plain.get_input_details(), arrays, strict=True)):
+        array.tofile(folder / str(index))
+        guest += [detail["name"], f"/io/{index}"]
+    guest += ["--", *(detail["name"] for detail in plain.get_output_details())]
+
+    def side(name: str, threads: int) -> Figures:
+        files = [str(folder / "model.tflite"), str(folder / "inputs.npz")]
+        peer = [sys.executable, str(HERE / "peers.py"), name, str(args.seconds), str(threads), *files]
+        return measure(guest if name == "plugin" else peer, threads)
+
+    names = ["plugin", "LiteRT", "OpenVINO"]
 
     def heat(threads: int) -> Heat:
-        theirs = [sys.executable, str(HERE / "litert_side.py"), str(args.seconds), str(threads), *files]
-        rounds = [(measure(ours, threads), measure(theirs, threads)) for _ in range(args.rounds)]
-        return Heat(*(Figures(*best) for best in np.min(rounds, axis=0)))
+        rounds = []
+        for _ in range(args.rounds):
+            rounds.append(list(map(partial(side, threads=threads), names[:2])))
+            try:
+                rounds[-1] += [side(name, threads) for name in names[2:]]
+                if names[2:] and not agree(folder):
+                    raise FailedError("its answer is not LiteRT's")
+            except FailedError as error:
+                print(f"SKIPPED OpenVINO on {model.name}: {str(error).strip().splitlines()[-1]}", file=sys.stderr)
+                names.pop()
+        return Heat(*(Figures(*best) for best in np.min([turn[: len(names)] for turn in rounds], axis=0)))
 
-    return Row(model.stem, heat(1), heat(args.threads))
+    return Row(model.stem, is_real, heat(1), heat(args.threads))
 
 
 def mediapipe_models(wheel: Path, folder: Path) -> list[Path]:
@@ -111,6 +123,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--threads", type=int, default=2, help="for the race on several threads (default: 2)")
     parser.add_argument("--rounds", type=int, default=3, help="turns for each side, of which the best counts")
     parser.add_argument("--seconds", type=float, default=0.3, help="of warm runs in each turn")
+    parser.add_argument("--photo", type=Path, help="for models that take one and have no MODEL.npz of inputs")
     parser.add_argument("--write", action="store_true", help="put the results into docs/performance.md")
     for name in ["guest", "layers", "wheel"]:
         parser.add_argument(f"--{name}", required=True, help=argparse.SUPPRESS)
@@ -126,7 +139,10 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     args, rows = parse_arguments(), []
-    lines = [f"Measured on {cpu_name()} with {os.cpu_count()} CPUs, against LiteRT {version('ai-edge-litert')}.\n"]
+    layers = subprocess.run([args.layers], check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+    cpu = f"{cpu_name()}, {layers.split('`')[1]}"
+    peers = f"LiteRT {version('ai-edge-litert')} and OpenVINO {version('openvino')}"
+    lines = [f"Measured on {cpu}, with {os.cpu_count()} CPUs, against {peers}.\n"]
     lines.append(report.header(args.threads))
     with tempfile.TemporaryDirectory() as folder:
         models = list(filter(litert_runs, args.models or mediapipe_models(args.wheel, Path(folder))))
@@ -138,13 +154,15 @@ def main() -> None:
             lines.append(report.line(rows[-1]))
             print(lines[-1], flush=True)
     lines.append(report.footer(rows))
-    layers = subprocess.run([args.layers], check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
     print(lines[-1], layers, sep="\n\n")
     if args.write:
         report.replace_section(DOCS / "performance.md", "models", "\n".join(lines))
         report.replace_section(DOCS / "performance.md", "kernels", layers)
-        (DOCS / "performance.svg").write_text(report.chart(rows, cpu_name()))
+        (DOCS / "performance.svg").write_text(report.chart(rows, cpu))
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except FailedError as error:
+        raise SystemExit(str(error)) from None

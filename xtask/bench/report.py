@@ -21,37 +21,45 @@ class Heat(NamedTuple):
 
     plugin: Figures
     litert: Figures
+    openvino: Figures | None = None
+
+    def faster_peer(self) -> Figures:
+        """The better of each figure."""
+        return Figures(*map(min, self.litert, self.openvino or self.litert))
 
 
 @dataclass
 class Row:
     model: str
+    has_real_inputs: bool
     single: Heat
     multi: Heat
 
     def ratios(self) -> list[float]:
-        """Speed-ups when warm, warm on several threads and cold, then the share of LiteRT's memory."""
-        (ours, theirs), (ours_multi, theirs_multi) = self.single, self.multi
-        warm, multi, cold = theirs.warm / ours.warm, theirs_multi.warm / ours_multi.warm, theirs.cold / ours.cold
-        return [warm, multi, cold, ours.memory / theirs.memory]
+        """Speed-ups over the faster peer and over LiteRT, on several threads and cold, then the share of memory."""
+        ours, litert, peer = self.single.plugin, self.single.litert, self.single.faster_peer()
+        multi = self.multi.faster_peer().warm / self.multi.plugin.warm
+        return [peer.warm / ours.warm, litert.warm / ours.warm, multi, peer.cold / ours.cold, ours.memory / litert.memory]
 
 
 def header(threads: int) -> str:
-    titles = ["Model", "Warm ms", "Speed-up", f"On {threads} threads", "Cold ms", "Speed-up", "MiB", "Of LiteRT's"]
-    return f"| {' | '.join(titles)} |\n|---|{'--:|' * (len(titles) - 1)}"
+    titles = ["Model", "Warm ms", "Speed-up", "Over LiteRT", f"On {threads} threads", "Cold ms", "Speed-up", "MiB"]
+    return f"| {' | '.join(titles)} | Of LiteRT's |\n|---|{'--:|' * len(titles)}"
 
 
 def line(row: Row) -> str:
-    ours, (warm, multi, cold, memory) = row.single.plugin, row.ratios()
+    ours, (warm, litert, multi, cold, memory) = row.single.plugin, row.ratios()
+    marks = ("" if row.has_real_inputs else " †") + ("" if row.single.openvino else " ‡")
     return (
-        f"| `{row.model}` | {ours.warm * 1e3:.2f} | {warm:.2f} | {multi:.2f} | {ours.cold * 1e3:.1f} | {cold:.2f} "
-        f"| {ours.memory / 2**20:.1f} | {memory:.2f} |"
+        f"| `{row.model}`{marks} | {ours.warm * 1e3:.2f} | {warm:.2f} | {litert:.2f} | {multi:.2f} "
+        f"| {ours.cold * 1e3:.1f} | {cold:.2f} | {ours.memory / 2**20:.1f} | {memory:.2f} |"
     )
 
 
 def footer(rows: list[Row]) -> str:
-    warm, multi, cold, memory = (geometric_mean(column) for column in zip(*(row.ratios() for row in rows), strict=True))
-    return f"| **Geometric mean** | | **{warm:.2f}** | **{multi:.2f}** | | **{cold:.2f}** | | **{memory:.2f}** |"
+    columns = zip(*(row.ratios() for row in rows), strict=True)
+    warm, litert, multi, cold, memory = (f"**{geometric_mean(column):.2f}**" for column in columns)
+    return f"| **Geometric mean** | | {warm} | {litert} | {multi} | | {cold} | | {memory} |"
 
 
 def chart(rows: list[Row], cpu: str) -> str:
@@ -62,7 +70,7 @@ def chart(rows: list[Row], cpu: str) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 750 {bottom + 30}" font-family="sans-serif" '
         'font-size="13">',
         '<rect width="100%" height="100%" fill="white"/>',
-        f'<text x="12" y="26" font-size="15">Speed-up over LiteRT + XNNPACK, warm, one thread, {escape(cpu)}</text>',
+        f'<text x="12" y="26">Speed-up over the faster of LiteRT and OpenVINO, one thread, {escape(cpu)}</text>',
     ]
     for index, row in enumerate(rows):
         y, speedup = top + index * pitch, row.ratios()[0]
@@ -75,7 +83,7 @@ def chart(rows: list[Row], cpu: str) -> str:
         [
             *parts,
             f'<path d="M{left + unit:.0f} {top - 6}V{bottom + 2}" stroke="black" stroke-dasharray="4 3"/>',
-            f'<text x="{left + unit:.0f}" y="{bottom + 18}" text-anchor="middle">LiteRT</text>',
+            f'<text x="{left + unit:.0f}" y="{bottom + 18}" text-anchor="middle">The faster peer</text>',
             "</svg>\n",
         ]
     )

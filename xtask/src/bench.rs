@@ -1,10 +1,10 @@
-//! Races the plugin against LiteRT.
+//! Races the plugin against LiteRT and OpenVINO.
 
 use std::process::Command;
 
 use anyhow::Result;
 
-use crate::assets::FACE_DETECTOR;
+use crate::assets::{FACE_DETECTOR, PORTRAIT};
 use crate::process::{cargo, run};
 use crate::wasmedge::WasmEdge;
 use crate::{build, guest, paths, python};
@@ -19,7 +19,7 @@ pub fn command() -> Result<Command> {
     script.arg(folder.join("bench.py")).env("WASMEDGE_PLUGIN_PATH", paths::plugin());
     script.arg("--guest").arg(guest::artifacts().join("bench.wasm"));
     script.arg("--layers").arg(paths::target().join("release/examples/layers"));
-    script.arg("--wheel").arg(FACE_DETECTOR.wheel()?);
+    script.arg("--wheel").arg(FACE_DETECTOR.wheel()?).arg("--photo").arg(PORTRAIT.fetch()?);
     for word in [wasmedge.get_program()].into_iter().chain(wasmedge.get_args()) {
         script.arg(format!("--wasmedge={}", word.display()));
     }
