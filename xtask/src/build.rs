@@ -12,16 +12,23 @@ use crate::layout::{CORE, MODULES, library};
 use crate::process::{cargo, progress, run};
 use crate::{cache, guest, paths};
 
+pub(crate) const PACKAGES: [&str; 4] = ["--package", "wasmedge-tract", "--package", "wasmedge-tract-shim"];
+
 /// Builds the plugin into `dist/plugin` and `dist/wasi-nn`.
 pub fn plugin() -> Result<()> {
     progress("Building the plugin (the first build compiles tract, which takes several minutes)");
-    run(cargo().args(["build", "--release", "--package", "wasmedge-tract", "--package", "wasmedge-tract-shim"]))?;
+    run(cargo().args(["build", "--release"]).args(PACKAGES))?;
     plugin_into(&paths::root().join("dist"))
 }
 
 /// Lays the built plugin out below `root`.
 pub(crate) fn plugin_into(root: &Path) -> Result<()> {
-    let built = |name| paths::target().join("release").join(library(name));
+    lay_out(&paths::target().join("release"), root)
+}
+
+/// The same for the libraries that cargo left in `folder`.
+pub(crate) fn lay_out(folder: &Path, root: &Path) -> Result<()> {
+    let built = |name| folder.join(library(name));
     let shim = built("wasmedge_tract_shim");
     install(&built("wasmedge_tract"), &root.join("plugin").join(&*CORE))?;
     for module in MODULES {

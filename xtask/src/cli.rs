@@ -40,11 +40,17 @@ pub fn command() -> Command {
             "Run cargo on the guests' workspace, for wasm32-wasip1",
             arg!(<SUBCOMMAND> "A subcommand of cargo, and its arguments"),
         ),
-        own("aarch64", "Test (under QEMU) or lint the kernels as built for aarch64")
-            .arg(arg!([CHECK]).value_parser(["test", "clippy"]).default_value("test")),
+        own("aarch64", "Test (under QEMU) or lint the kernels for aarch64, or build the plugin into dist/aarch64")
+            .arg(arg!([CHECK]).value_parser(["test", "clippy", "build"]).default_value("test")),
+        wrapper(
+            "wasmedge-aarch64",
+            "Run arm64 WasmEdge under QEMU, with that plugin loaded",
+            arg!([ARGS] "The CLI's arguments"),
+        ),
+        own("bochs", "Test the AVX-512 and AVX-VNNI kernels on an emulated CPU"),
         wrapper(
             "bench",
-            "Race the plugin against LiteRT: warm, cold and in memory (--help has the options)",
+            "Race the plugin against LiteRT and OpenVINO: warm, cold and in memory (--help has the options)",
             arg!([ARGS] "Models and options"),
         ),
         wrapper(

@@ -18,8 +18,29 @@ pub fn mirror() -> Option<String> {
     sources.lines().find(|source| source.ends_with("/debian/")).map(str::to_owned)
 }
 
+/// The suite that this machine runs.
+pub fn own_suite() -> Result<String> {
+    let release = fs::read_to_string("/etc/os-release").context("cannot read /etc/os-release")?;
+    let suite = release.lines().find_map(|line| line.strip_prefix("VERSION_CODENAME="));
+    Ok(suite.context("/etc/os-release names no suite")?.to_owned())
+}
+
+/// A program of an unpacked x86-64 suite, under that suite's own loader and libraries.
+pub fn launch(root: &Path, program: &str) -> Command {
+    let libraries = root.join("usr/lib/x86_64-linux-gnu");
+    let mut command = Command::new(libraries.join("ld-linux-x86-64.so.2"));
+    command.arg("--library-path").arg(format!("{0}:{0}/pulseaudio", libraries.display())).arg(root.join(program));
+    command
+}
+
 /// Unpacks `packages` and all that they depend on, the C library included, below `folder`.
 pub fn unpack(suite: &str, packages: &[&str], folder: &Path) -> Result<()> {
+    let own = read(Command::new("dpkg").arg("--print-architecture")).context("this is not a Debian machine")?;
+    unpack_for(&own, suite, packages, folder)
+}
+
+/// The same for any architecture.
+pub fn unpack_for(architecture: &str, suite: &str, packages: &[&str], folder: &Path) -> Result<()> {
     let mirror = mirror().context("this machine's apt has no Debian mirror")?;
     let state = folder.join("apt");
     for needed in ["lists/partial", "archives/partial"] {
@@ -35,6 +56,8 @@ pub fn unpack(suite: &str, packages: &[&str], folder: &Path) -> Result<()> {
         format!("Dir::State::Status={at}/nothing-installed"),
         format!("Dir::Cache={at}"),
         format!("APT::Sandbox::User={user}"),
+        format!("APT::Architecture={architecture}"),
+        format!("APT::Architectures={architecture}"),
         "Dir::Etc::SourceParts=-".to_owned(),
         "Debug::NoLocking=true".to_owned(),
         "Acquire::Retries=3".to_owned(),

@@ -5,6 +5,7 @@
 pub mod aarch64;
 pub mod assets;
 pub mod bench;
+pub mod bochs;
 pub mod build;
 pub mod check;
 pub mod demo;

@@ -12,8 +12,8 @@ use anyhow::{Context, Result, bail};
 use clap::ArgMatches;
 use xtask::wasmedge::WasmEdge;
 use xtask::{
-    aarch64, bench, build, check, demo, dist, diverge, doctor, fuzz, guest, install, miri, paths, python, server,
-    template, vision,
+    aarch64, bench, bochs, build, check, demo, dist, diverge, doctor, fuzz, guest, install, miri, paths, python,
+    server, template, vision,
 };
 
 fn main() -> ExitCode {
@@ -70,7 +70,10 @@ fn dispatch(matches: &ArgMatches) -> Result<()> {
             subcommand => become_process(guest::cargo(subcommand)?.args(args)),
         },
         ("aarch64", _) if word("CHECK") == Some("clippy") => aarch64::clippy(),
+        ("aarch64", _) if word("CHECK") == Some("build") => aarch64::build().map(drop),
         ("aarch64", _) => aarch64::test(),
+        ("wasmedge-aarch64", args) => become_process(aarch64::wasmedge()?.args(args)),
+        ("bochs", _) => bochs::test(),
         ("bench", args) => become_process(bench::command()?.args(args)),
         ("pipelines", args) => become_process(vision::race()?.args(args)),
         ("diverge", args) => become_process(diverge::command()?.args(args)),
