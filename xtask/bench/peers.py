@@ -23,7 +23,9 @@ def litert() -> Open:
         interpreter.allocate_tensors()
         for detail, values in zip(interpreter.get_input_details(), inputs, strict=True):
             interpreter.set_tensor(detail["index"], values)
-        return interpreter.invoke, lambda: [interpreter.get_tensor(d["index"]) for d in interpreter.get_output_details()]
+        return interpreter.invoke, lambda: [
+            interpreter.get_tensor(d["index"]) for d in interpreter.get_output_details()
+        ]
 
     return open_model
 

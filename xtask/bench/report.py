@@ -39,7 +39,13 @@ class Row:
         """Speed-ups over the faster peer and over LiteRT, on several threads and cold, then the share of memory."""
         ours, litert, peer = self.single.plugin, self.single.litert, self.single.faster_peer()
         multi = self.multi.faster_peer().warm / self.multi.plugin.warm
-        return [peer.warm / ours.warm, litert.warm / ours.warm, multi, peer.cold / ours.cold, ours.memory / litert.memory]
+        return [
+            peer.warm / ours.warm,
+            litert.warm / ours.warm,
+            multi,
+            peer.cold / ours.cold,
+            ours.memory / litert.memory,
+        ]
 
 
 def header(threads: int) -> str:

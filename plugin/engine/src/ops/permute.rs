@@ -26,14 +26,23 @@ pub(crate) fn transpose(cx: &Context, x: &Tensor, order: &[usize]) -> Result<Ten
     let view = Layout::dense(x.shape()).permute(order);
     let walk = Walk::new(&view, &Layout::dense(&view.shape));
     let (rows, run) = (walk.rows, walk.run);
-    if x.dtype().size() != 4 || rows.steps[0] != 1 || rows.len.min(run.len) < 8 {
+    if rows.steps[0] != 1 || rows.len.min(run.len) < 8 {
         return view.read(&cx.arena, x);
     }
-    let (cpu, size, from_step) = (cx.kernels.cpu(), [run.len, rows.len], run.steps[0] as usize);
-    cx.arena.rearrange(&[x], x.dtype(), &view.shape, move |x, y: &mut [f32]| {
+    match x.dtype().size() {
+        1 => transpose_blocks::<u8>(cx, x, &view.shape, walk),
+        4 => transpose_blocks::<f32>(cx, x, &view.shape, walk),
+        _ => view.read(&cx.arena, x),
+    }
+}
+
+/// For a walk whose rows are neighbours in `x`, which has elements of the size of `T`.
+fn transpose_blocks<T: Element>(cx: &Context, x: &Tensor, shape: &[usize], walk: Walk) -> Result<Tensor> {
+    let (cpu, size, from_step) = (cx.kernels.cpu(), [walk.run.len, walk.rows.len], walk.run.steps[0] as usize);
+    cx.arena.rearrange(&[x], x.dtype(), shape, move |x, y: &mut [T]| {
         let mut outcome = Ok(());
         walk.blocks(&mut |[from, to]| {
-            let block = kernels::transpose(cpu, size, &x.get(0)[from..], from_step, &mut y[to..], run.len);
+            let block = kernels::transpose(cpu, size, &x.get(0)[from..], from_step, &mut y[to..], size[0]);
             outcome = std::mem::replace(&mut outcome, Ok(())).and(block);
         });
         Ok(outcome?)

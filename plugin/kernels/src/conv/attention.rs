@@ -15,6 +15,8 @@ const MAX_LEN: usize = 1 << 15;
 const MAX_DEPTH: usize = 1 << 10;
 /// The queries whose scores exist at one time: whole tiles of every height.
 const BLOCK: usize = 24;
+/// So few queries, as when a language model decodes, would not repay packing.
+const FEW_QUERIES: usize = 4;
 /// The blocks in a task, which packs keys and values once for all of them.
 const MAX_BLOCKS: usize = 32;
 /// No task is much longer than this, so that the deadline is looked at in time.
@@ -121,8 +123,9 @@ impl Attention<'_> {
         let longest = lens.into_iter().fold(1, usize::max);
 
         let (key_panels, value_panels) = (longest.div_ceil(I::LANES), channels.div_ceil(I::LANES));
-        let packed = scratch.panel.take::<I::Vector>(key_panels * depth + value_panels * longest)?;
-        let (keys, values) = packed.split_at_mut(key_panels * depth);
+        let packs = usize::from(queries > FEW_QUERIES);
+        let packed = scratch.panel.take::<I::Vector>(packs * (key_panels * depth + value_panels * longest))?;
+        let (keys, values) = packed.split_at_mut(packs * key_panels * depth);
         for (heads, panels, steps, columns) in
             [(self.keys, &mut *keys, depth, longest), (self.values, values, longest, channels)]
         {
@@ -144,8 +147,14 @@ impl Attention<'_> {
                     inlined!(|at: usize, len: usize| isa.mul(f32::load(isa, &query[at..at + len]), scale)),
                 );
             }
-            let left = Left::new(scaled, [rows.len(), depth], [depth, stride], &mut scratch.rows)?;
-            multiply(isa, left, &keys[..len.div_ceil(I::LANES) * depth], depth, scores)?;
+            if queries > FEW_QUERIES {
+                let left = Left::new(scaled, [rows.len(), depth], [depth, stride], &mut scratch.rows)?;
+                multiply(isa, left, &keys[..len.div_ceil(I::LANES) * depth], depth, scores)?;
+            } else {
+                for (query, scores) in scaled.chunks_exact(depth).zip(scores.chunks_exact_mut(stride)).take(queries) {
+                    enter!(isa, self.keys.matrix(image, head).multiply_row(isa, query, &mut scores[..len]));
+                }
+            }
 
             let mut totals = [0.0; BLOCK];
             for ((top, scores), totals) in
@@ -157,8 +166,17 @@ impl Attention<'_> {
                 *totals = enter!(isa, exponentiate(isa, bytemuck::cast_slice_mut(scores), len, mask));
             }
 
-            let left = Left::new(scores, [rows.len(), len], [stride, width], &mut scratch.rows)?;
-            multiply(isa, left, values, longest, mixed)?;
+            if queries > FEW_QUERIES {
+                let left = Left::new(scores, [rows.len(), len], [stride, width], &mut scratch.rows)?;
+                multiply(isa, left, values, longest, mixed)?;
+            } else {
+                for (weights, mixed) in scores.chunks_exact(stride).zip(mixed.chunks_exact_mut(width)).take(queries) {
+                    enter!(
+                        isa,
+                        self.values.matrix(image, head).multiply_row(isa, &weights[..len], &mut mixed[..channels])
+                    );
+                }
+            }
             for ((row, mixed), total) in rows.zip(mixed.chunks_exact(width)).zip(totals) {
                 let row = if self.joins_heads {
                     (image * queries + row) * heads + head

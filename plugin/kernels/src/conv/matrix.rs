@@ -7,7 +7,7 @@ use super::tile::{SPARE_ROWS, Tiles, UNEVEN_ROWS};
 use crate::Result;
 use crate::buffer::Buffer;
 use crate::element::Lanes;
-use crate::isa::{Isa, MAX_LANES};
+use crate::isa::{Isa, MAX_LANES, inlined, opaque};
 use std::ops::Range;
 
 /// A matrix whose rows or columns lie `step` elements apart, each in one piece.
@@ -29,6 +29,55 @@ impl Matrix<'_> {
             Self::Rows { values, step } => {
                 for (row, to) in panel.iter_mut().enumerate() {
                     *to = f32::load(isa, &values[row * step + left..]);
+                }
+            }
+        }
+    }
+
+    /// Fills `output` with the product of `row` and the matrix, which has as many columns. Nothing is packed.
+    #[inline(always)]
+    pub fn multiply_row<I: Isa>(self, isa: I, row: &[f32], output: &mut [f32]) {
+        match self {
+            Self::Columns { values, step } => {
+                let (last, whole) = (output.len() - 1, row.len() / I::LANES * I::LANES);
+                let values = &values[..last * step + row.len()];
+                let dots = inlined!(|left: usize, _| {
+                    let mut sums = [isa.zero(); MAX_LANES];
+                    let column = inlined!(|lane: usize| values.as_ptr().wrapping_add((left + lane).min(last) * step));
+                    // Four columns at a time leave the registers enough addresses.
+                    for (first, stored) in (0..I::LANES).step_by(4).zip(sums.as_chunks_mut::<4>().0) {
+                        let (columns, mut sums) = ([0, 1, 2, 3].map(|lane| column(first + lane)), *stored);
+                        for at in (0..whole).step_by(I::LANES) {
+                            for (sum, column) in sums.iter_mut().zip(columns) {
+                                // SAFETY: the row and each column have `whole` values.
+                                *sum = unsafe {
+                                    isa.mul_add(isa.read(row.as_ptr().add(at)), isa.read(column.add(at)), *sum)
+                                };
+                            }
+                        }
+                        for (sum, column) in sums.iter_mut().zip(columns).filter(|_| whole < row.len()) {
+                            // SAFETY: each column is as long as the row.
+                            let rest = unsafe { std::slice::from_raw_parts(column.add(whole), row.len() - whole) };
+                            *sum = isa.mul_add(isa.load_part(&row[whole..]), isa.load_part(rest), *sum);
+                        }
+                        *stored = sums;
+                    }
+                    isa.totals(&mut sums[..I::LANES], inlined!(|a, b| isa.add(a, b)))
+                });
+                f32::fill(isa, output, dots);
+            }
+            Self::Rows { values, step } => {
+                for (index, output) in output.chunks_mut(4 * I::LANES).enumerate() {
+                    let mut sums = [isa.zero(); 4];
+                    for (at, &factor) in row.iter().enumerate() {
+                        let values = &values[at * step + index * 4 * I::LANES..];
+                        for (part, sum) in sums.iter_mut().enumerate() {
+                            let values = f32::load(isa, values.get(part * I::LANES..).unwrap_or(&[]));
+                            *sum = isa.mul_add(isa.splat(factor), values, *sum);
+                        }
+                    }
+                    let stored = sums;
+                    output.copy_from_slice(&bytemuck::cast_slice(&stored)[..output.len()]);
                 }
             }
         }
@@ -77,7 +126,9 @@ impl<'a> Left<'a> {
         let ([source_step, target_step], last) = (self.spacing, self.rows.len() - SPARE_ROWS - 1);
         self.rows[0].target = target;
         for (index, row) in self.rows.iter_mut().enumerate().skip(last.saturating_sub(UNEVEN_ROWS)) {
-            (row.source, row.target) = (index.min(last) * source_step, target + index.min(last) * target_step);
+            // Hidden, or the compiler would use scatters, which are slow.
+            let index = opaque(index.min(last));
+            (row.source, row.target) = (index * source_step, target + index * target_step);
         }
         let tiles = Tiles {
             operands: self.values.as_ptr().cast(),

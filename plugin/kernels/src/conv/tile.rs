@@ -318,7 +318,7 @@ pub(super) unsafe fn excess<'a, I: Isa>(
                     *sum = isa.dot(read(whole), last, *sum);
                 }
             }
-            *totals = isa.int_totals(&mut sums[..I::LANES]);
+            *totals = isa.totals(&mut sums[..I::LANES], inlined!(|a, b| isa.int_add(a, b)));
         }
     });
     Ok(bytemuck::cast_slice(vectors))

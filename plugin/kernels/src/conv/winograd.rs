@@ -106,7 +106,7 @@ impl<'a, I: Isa, S: Source, K: OutputStage, const M: usize, const N: usize> Bloc
         let (patches, steps) =
             (spans[0].outputs.len() * spans[1].outputs.len(), layer.channels * S::operand_size::<I>() / 4);
         // An odd number of cache lines between patches spreads them over the cache's sets.
-        let strides = [steps.div_ceil(I::LANES), (N * N * steps.div_ceil(I::LANES)) | 16 / I::LANES];
+        let strides = [steps.div_ceil(I::LANES), (N * N * steps.div_ceil(I::LANES)) | (16 / I::LANES)];
         Self { isa, layer, image, spans, patches, steps, strides }
     }
 

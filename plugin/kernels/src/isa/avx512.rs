@@ -186,15 +186,14 @@ impl<const VNNI: bool> Isa for Avx512<VNNI> {
             ])
         }
 
-        fn int_totals(rows: &mut [__m512]) -> __m512 {
+        fn totals(rows: &mut [__m512], add: impl Fn(__m512, __m512) -> __m512) -> __m512 {
             // Each round adds neighbouring lanes, and puts two rows into one.
             let even = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
             let odd = _mm512_add_epi32(even, _mm512_set1_epi32(1));
             for count in [8, 4, 2, 1] {
                 for row in 0..count {
-                    let (a, b) = (cast(rows[2 * row]), cast(rows[2 * row + 1]));
-                    let pairs = [_mm512_permutex2var_epi32(a, even, b), _mm512_permutex2var_epi32(a, odd, b)];
-                    rows[row] = cast(_mm512_add_epi32(pairs[0], pairs[1]));
+                    let (a, b) = (rows[2 * row], rows[2 * row + 1]);
+                    rows[row] = add(_mm512_permutex2var_ps(a, even, b), _mm512_permutex2var_ps(a, odd, b));
                 }
             }
             rows[0]

@@ -296,9 +296,13 @@ pub trait Isa: Copy + Send + Sync {
 
     /// In each lane, the sum of all lanes of that row. There are as many rows as lanes, and they are used up.
     #[inline(always)]
-    fn int_totals(self, rows: &mut [Self::Vector]) -> Self::Vector {
+    fn totals(
+        self,
+        rows: &mut [Self::Vector],
+        add: impl Fn(Self::Vector, Self::Vector) -> Self::Vector,
+    ) -> Self::Vector {
         self.transpose(rows);
-        rows[1..].iter().fold(rows[0], inlined!(|sum, &row| self.int_add(sum, row)))
+        rows[1..].iter().fold(rows[0], inlined!(|sum, &row| add(sum, row)))
     }
 
     /// There are as many rows as lanes.

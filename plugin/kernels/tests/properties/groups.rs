@@ -75,7 +75,7 @@ proptest! {
 
     #[test]
     fn attention_matches_its_definition(
-        shape @ [images, heads, rows, channels] in (1..3usize, 1..4usize, prop_oneof![4 => 1..30usize, 1 => 190..200usize], 1..27usize).prop_map(<[usize; 4]>::from),
+        shape @ [images, heads, rows, channels] in (1..3usize, 1..4usize, prop_oneof![2 => 1..5usize, 3 => 5..30usize, 1 => 190..200usize], 1..70usize).prop_map(<[usize; 4]>::from),
         (depth, len, scale, joins_heads) in (1..20usize, prop_oneof![4 => 1..45usize, 1 => 130..150usize], -1.0..1f32, any::<bool>()),
         mut data in data(),
     ) {

@@ -72,7 +72,7 @@ fn argmaxes<T: Element>(row_len: usize, input: &[T]) {
 fn transposes<T: bytemuck::Pod + PartialEq>([rows, columns]: [usize; 2], gap: usize, element: fn(usize) -> T) {
     let (input_stride, output_stride) = (columns + gap, rows + gap);
     let input: Vec<T> = (1..=(rows * input_stride).saturating_sub(gap)).map(element).collect();
-    for cpu in Cpu::available() {
+    for cpu in crate::instruction_sets() {
         let mut output = vec![element(0); (columns * output_stride).saturating_sub(gap)];
         transpose(cpu, [rows, columns], &input, input_stride, &mut output, output_stride).unwrap();
         for (index, got) in output.into_iter().enumerate() {
@@ -159,7 +159,7 @@ proptest! {
     }
 
     #[test]
-    fn transposing_leaves_the_gaps_alone(shape in [0..30usize, 0..30usize], gap in 0..3usize) {
+    fn transposing_leaves_the_gaps_alone(shape in prop_oneof![3 => [0..40usize, 0..40usize], 1 => [30..140usize, 30..140usize]], gap in 0..3usize) {
         transposes(shape, gap, |index| index as u8);
         transposes(shape, gap, |index| index as u16);
         transposes(shape, gap, |index| index as u32);

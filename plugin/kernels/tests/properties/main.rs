@@ -20,6 +20,14 @@ fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
 
+/// A run under an emulator names the instruction sets that it is for, so that it cannot pass by leaving one out.
+fn instruction_sets() -> Vec<Cpu> {
+    match std::env::var("KERNELS_MUST_COVER") {
+        Ok(names) => names.split(',').map(|name| Cpu::named(name).unwrap()).collect(),
+        Err(_) => Cpu::available().collect(),
+    }
+}
+
 /// Runs `kernel` on each instruction set and compares each element, within `tolerance(index)`.
 ///
 /// A second run has more threads and other rubbish in its output, and must give the very same bits.
@@ -28,7 +36,7 @@ fn check<T: Element>(
     tolerance: impl Fn(usize) -> f64,
     kernel: impl Fn(&mut Context, &mut [T]) -> wasmedge_tract_kernels::Result,
 ) {
-    for cpu in Cpu::available() {
+    for cpu in instruction_sets() {
         let [one, many] = [(1, 0x55), (3, 0xFF)].map(|(threads, rubbish)| {
             let mut output = vec![T::zeroed(); expected.len()];
             bytemuck::cast_slice_mut::<T, u8>(&mut output).fill(rubbish);
