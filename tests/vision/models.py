@@ -95,7 +95,9 @@ def with_file(model: bytes, name: str, text: str) -> bytes:
 
 
 def exported(model: bytes, task: str, **settings: Any) -> bytes:
-    return with_file(model, "metadata.json", json.dumps({"task": task, "names": dict(enumerate(NAMES))} | settings))
+    return with_file(
+        model, "metadata.json", json.dumps({"stride": 32, "task": task, "names": dict(enumerate(NAMES))} | settings)
+    )
 
 
 def sigmoid(logits: Any) -> Any:
@@ -211,6 +213,9 @@ def yolos() -> None:
     write("yolo_masks_planar", exported(planar, "segment"), list(objects.values()))
 
     (RECORDED / "yolo_turned.tflite").write_bytes(exported(detector([candidates(cells, 1).T[None]]), "obb"))
+
+    foreign = with_file(detector([rows.T[None]]), "metadata.json", json.dumps({"task": "boxes", "author": "?"}))
+    (RECORDED / "foreign_settings.tflite").write_bytes(foreign)
 
 
 def ssd() -> None:

@@ -14,8 +14,12 @@ pub struct Input {
 impl Input {
     pub fn of(session: &Session) -> Option<Self> {
         match *session.inputs().first()?.shape.as_deref()? {
-            [None | Some(1), Some(height), Some(width), Some(1 | 3)] => Some(Self { width, height, is_planar: false }),
-            [None | Some(1), Some(1 | 3), Some(height), Some(width)] => Some(Self { width, height, is_planar: true }),
+            [None | Some(1), Some(height @ 1..), Some(width @ 1..), Some(1 | 3)] => {
+                Some(Self { width, height, is_planar: false })
+            }
+            [None | Some(1), Some(1 | 3), Some(height @ 1..), Some(width @ 1..)] => {
+                Some(Self { width, height, is_planar: true })
+            }
             _ => None,
         }
     }

@@ -10,6 +10,9 @@ use crate::model::Model;
 /// A packed file is small beside its model, but a few bytes can inflate to any size.
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
+/// Far more than any detector has. Anchors can share their bytes, so the file's size is too loose a bound.
+const MAX_ANCHORS: usize = 1 << 20;
+
 /// The positions of fields, by table, in the model's schema and then in the metadata's.
 mod field {
     pub const MODEL_BUFFERS: usize = 4;
@@ -137,7 +140,6 @@ impl<'a> Metadata<'a> {
         name.map(|name| self.packed_file(name)).transpose()
     }
 
-    /// It takes up to four times the file's size in memory.
     pub fn detector(&self) -> Result<Option<DetectorMetadata>> {
         let find = || {
             let Some(subgraph) = self.subgraph else { return Ok(None) };
@@ -205,6 +207,8 @@ fn per_channel(options: Table, field: usize) -> Result<[f32; 3]> {
 fn detector(subgraph: Table, root: Table) -> Result<Option<DetectorMetadata>> {
     let fixed = root.table(field::DETECTOR_ANCHORS)?.map(|anchors| anchors.table(field::ANCHORS_FIXED)).transpose()?;
     let Some((fixed, decoding)) = fixed.flatten().zip(root.table(field::DETECTOR_DECODING)?) else { return Ok(None) };
+    let count = fixed.vector::<4>(field::FIXED_LIST)?.len();
+    ensure!(count <= MAX_ANCHORS, BadModel, "it lists {count} anchors, and may list at most {MAX_ANCHORS}");
     let four = |table: Table, first: usize| -> Result<[f32; 4]> {
         Ok([table.scalar(first)?, table.scalar(first + 1)?, table.scalar(first + 2)?, table.scalar(first + 3)?])
     };

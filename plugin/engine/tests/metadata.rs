@@ -47,3 +47,17 @@ fn damage_anywhere_gives_an_error_or_labels_that_were_packed() {
         }
     }
 }
+
+/// `tests/vision/models.py` makes the model.
+#[test]
+fn damage_to_a_detectors_anchors_gives_an_error_or_no_more_than_the_file_holds() {
+    let intact = include_bytes!("../../../tests/vision/recorded/described.tflite");
+    let anchors =
+        |file: &[u8]| with_metadata(file, |metadata| Some(metadata.detector().ok()??.anchors.len())).flatten();
+    assert_eq!(anchors(intact), Some(30));
+    for at in 0..intact.len() {
+        let mut file = intact.to_vec();
+        file[at] ^= 0xFF;
+        assert!(anchors(&file).is_none_or(|count| count < file.len() / 4), "at {at}");
+    }
+}

@@ -108,17 +108,19 @@ impl Landmarker {
         let Family { preparation, decoding } = Family::of(&detector, &Labels::default(), None)?;
         let wanted = crops::keypoints(model.kind);
         match decoding {
-            Some((head, _)) if head.keypoints.len() == wanted * head.values_per_keypoint => Ok(Self {
-                detector,
-                preparation,
-                head,
-                model,
-                gestures: None,
-                threshold: 0.5,
-                max_subjects: 8,
-                search_interval: 30,
-                video: Video::default(),
-            }),
+            Some((head, _)) if head.keypoints.len() == wanted.saturating_mul(head.values_per_keypoint.max(2)) => {
+                Ok(Self {
+                    detector,
+                    preparation,
+                    head,
+                    model,
+                    gestures: None,
+                    threshold: 0.5,
+                    max_subjects: 8,
+                    search_interval: 30,
+                    video: Video::default(),
+                })
+            }
             _ => Err(error!(BadModel, "the landmarks of a {:?} need a detector with {wanted} keypoints", model.kind)),
         }
     }

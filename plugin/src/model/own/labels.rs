@@ -14,16 +14,34 @@ pub fn parse(Call { memory, vm }: &mut Call, file: Span, reply: Reply) -> Result
 }
 
 pub fn of_output(Call { memory, vm }: &mut Call, session: u32, name: Span, reply: Reply) -> Result<()> {
+    let budget = vm.budget.clone();
     let (session, name) = (&*vm.session(session)?, memory.name(name)?);
     let entry = session.entry();
     let file = match entry.output_index(name) {
         Some(output) => {
             let metadata = Metadata::of_entry(session.model(), entry)?;
-            metadata.labels(output)?.map_or_else(|| metadata.export_settings(), |file| Ok(Some(file)))?
+            metadata.labels(output)?.map_or_else(|| export_settings(&metadata, &budget), |file| Ok(Some(file)))?
         }
         None => entry.tensor(name).map(|_| None)?,
     };
     memory.reply(reply, record(&file.unwrap_or_default(), &vm.budget)?.bytes())
+}
+
+/// The settings of an Ultralytics export, which name its classes. Others may pack a file of the same name, but every
+/// such export states its `stride`.
+pub fn export_settings(metadata: &Metadata, budget: &Budget) -> Result<Option<Vec<u8>>> {
+    let Ok(Some(file)) = metadata.export_settings() else { return Ok(None) };
+    Ok((!setting(&file, "stride", budget)?.is_empty()).then_some(file))
+}
+
+/// There is none in a file that cannot be parsed.
+pub fn setting(file: &[u8], key: &str, budget: &Budget) -> Result<Vec<String>> {
+    let mut held = budget.reserve(0)?;
+    let mut reserve = |bytes| held.grow(bytes).map_err(|error| text::Error::Limit(Error::from(error).message));
+    match text::setting(file, key, &mut reserve) {
+        Err(error @ text::Error::Limit(_)) => Err(Error::new(Kind::Limit, error)),
+        values => Ok(values.unwrap_or_default()),
+    }
 }
 
 /// Where each label ends, and then all of them joined, so that a guest finds one without reading the others.

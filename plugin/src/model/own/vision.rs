@@ -1,12 +1,12 @@
 //! Boxes, masks and landmarks from a run's raw outputs. `docs/vision.md` describes the records.
 
 use wasmedge_tract_engine::{Budget, Metadata};
-use wasmedge_tract_text as text;
 use wasmedge_tract_vision::{
     self as vision, Activation, BoxOrder, Classes, Head, MAX_CANDIDATES, Mask, Method, Object, Prototypes, Reserve,
     Suppression, Table,
 };
 
+use super::labels::{export_settings, setting};
 use super::values::RealValues;
 use crate::error::{Error, Kind, Result, error};
 use crate::function::Call;
@@ -23,20 +23,13 @@ pub fn metadata(Call { memory, vm }: &mut Call, session: u32, reply: Reply) -> R
     let budget = vm.budget.clone();
     let session = &*vm.session(session)?;
     let metadata = Metadata::of_entry(session.model(), session.entry())?;
-    let settings = metadata.export_settings()?.unwrap_or_default();
-    let setting = |key| -> Result<Vec<String>> {
-        let mut held = budget.reserve(0)?;
-        let mut reserve = |bytes| held.grow(bytes).map_err(|error| text::Error::Limit(Error::from(error).message));
-        text::setting(&settings, key, &mut reserve).map_err(|error| match error {
-            text::Error::Limit(_) => Error::new(Kind::Limit, error),
-            _ => error!(BadModel, "the settings that are packed in the model: {error}"),
-        })
-    };
+    let settings = export_settings(&metadata, &budget)?.unwrap_or_default();
 
     let mut record = Record::default();
-    record.u32(metadata.normalization(0)?.is_some().into());
+    // One that is damaged is reported when an image is fed, unless the guest states its own.
+    record.u32((!matches!(metadata.normalization(0), Ok(None))).into());
     for key in ["task", "kptshape"] {
-        record.list(setting(key)?.iter().take(2), |record, value| record.text(value));
+        record.list(setting(&settings, key, &budget)?.iter().take(2), |record, value| record.text(value));
     }
     let detector = metadata.detector()?;
     let _held = budget.reserve(detector.as_ref().map_or(0, |detector| 4 * size_of_val(&detector.anchors[..])))?;

@@ -81,6 +81,13 @@ fn an_export_without_metadata_must_be_told_its_classes_or_keypoints() {
 }
 
 #[test]
+fn a_packed_file_that_only_has_the_name_of_ultralytics_is_ignored() {
+    let session = Session::open(recorded("foreign_settings.tflite")).unwrap();
+    assert!(session.labels(0).unwrap().is_empty());
+    assert_fails(DetectorOptions::new().build(session), InvalidArgument, "may be classes or keypoints");
+}
+
+#[test]
 fn an_ssd_without_its_post_processing_gets_the_usual_anchors_and_skips_the_background() {
     for labels in ["cat\ndog\nowl\nyak", "background\ncat\ndog\nowl\nyak", "1 cat\n2 dog\n3 owl\n4 yak"] {
         let mut ssd = detector(DetectorOptions::new().labels(Labels::parse(labels).unwrap()), "ssd_raw").unwrap();
