@@ -78,7 +78,7 @@ fn compiler() -> Result<PathBuf> {
     })
 }
 
-fn cargo(subcommand: &str) -> Result<Command> {
+pub(crate) fn cargo(subcommand: &str) -> Result<Command> {
     let root = compiler()?;
     let gcc = cache::folder(&format!("gcc-aarch64-{}-wrapper", debian::own_suite()?), |folder| {
         let (at, libraries) = (root.display(), root.join(format!("usr/lib/{}-linux-gnu", env::consts::ARCH)));

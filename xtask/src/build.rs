@@ -18,15 +18,10 @@ pub(crate) const PACKAGES: [&str; 4] = ["--package", "wasmedge-tract", "--packag
 pub fn plugin() -> Result<()> {
     progress("Building the plugin (the first build compiles tract, which takes several minutes)");
     run(cargo().args(["build", "--release"]).args(PACKAGES))?;
-    plugin_into(&paths::root().join("dist"))
+    lay_out(&paths::target().join("release"), &paths::root().join("dist"))
 }
 
-/// Lays the built plugin out below `root`.
-pub(crate) fn plugin_into(root: &Path) -> Result<()> {
-    lay_out(&paths::target().join("release"), root)
-}
-
-/// The same for the libraries that cargo left in `folder`.
+/// Lays the libraries that cargo left in `folder` out below `root`.
 pub(crate) fn lay_out(folder: &Path, root: &Path) -> Result<()> {
     let built = |name| folder.join(library(name));
     let shim = built("wasmedge_tract_shim");

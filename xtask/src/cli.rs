@@ -25,7 +25,8 @@ pub fn command() -> Command {
         install,
         uninstall,
         doctor,
-        own("dist", "Pack the plugin, its installer and the example guests into an archive, in dist/"),
+        own("dist", "Pack the plugin, its installer and the example guests into an archive, in dist/")
+            .arg(arg!(--aarch64 "Cross-build it for aarch64 Linux")),
         own("new", "Start a guest project, in which `cargo run` and `cargo test` use WasmEdge")
             .arg(install::folder(arg!(<FOLDER> "Where to create it")))
             .arg(arg!(--git <URL> "Take the guest crate from this repository, in place of this checkout")),

@@ -11,22 +11,35 @@ use serde_json::Value;
 
 use crate::assets::FACE_DETECTOR;
 use crate::process::{cargo, read, run};
-use crate::{build, cache, guest, layout, paths, template};
+use crate::{aarch64, build, cache, guest, layout, paths, template};
 
+const SETUP: [&str; 4] = ["--package", "xtask", "--bin", "setup"];
 const MODEL_NOTICE: &str =
     "models/face_detector.tflite is MediaPipe's short-range face detector, by Google, under Apache-2.0.\n\n";
 
 /// Writes the archive and its checksum into `folder`, and returns the archive's path.
 pub fn archive(folder: &Path) -> Result<PathBuf> {
-    let model = FACE_DETECTOR.fetch()?;
     build::plugin()?;
+    run(cargo().args(["build", "--release"]).args(SETUP))?;
+    pack(folder, &paths::target().join("release"), ARCH, &read(Command::new("rustc").args(["--print", "host-tuple"]))?)
+}
+
+/// The same for aarch64 Linux, from any Debian machine.
+pub fn archive_for_aarch64(folder: &Path) -> Result<PathBuf> {
+    let built = aarch64::build()?;
+    run(aarch64::cargo("build")?.args(SETUP))?;
+    pack(folder, &built, "aarch64", aarch64::TARGET)
+}
+
+/// `built` is where cargo left the plugin and its installer.
+fn pack(folder: &Path, built: &Path, architecture: &str, target: &str) -> Result<PathBuf> {
+    let model = FACE_DETECTOR.fetch()?;
     build::examples()?;
-    run(cargo().args(["build", "--release", "--package", "xtask", "--bin", "setup"]))?;
-    let name = format!("wasmedge-tract-{}-{ARCH}-{OS}", env!("CARGO_PKG_VERSION"));
+    let name = format!("wasmedge-tract-{}-{architecture}-{OS}", env!("CARGO_PKG_VERSION"));
     let staging = folder.join(format!("staging-{}", std::process::id()));
     let contents = staging.join(&name);
-    build::plugin_into(&contents)?;
-    build::install(&paths::target().join("release/setup"), &contents.join("setup"))?;
+    build::lay_out(built, &contents)?;
+    build::install(&built.join("setup"), &contents.join("setup"))?;
     build::install(&model, &contents.join("models/face_detector.tflite"))?;
     for guest in cache::files(&paths::examples(), "wasm")? {
         build::install(&guest, &contents.join("examples").join(guest.file_name().unwrap_or_default()))?;
@@ -35,7 +48,7 @@ pub fn archive(folder: &Path) -> Result<PathBuf> {
         build::install(&file, &contents.join(file.strip_prefix(paths::root())?))?;
     }
     fs::copy(paths::root().join("docs/installing.md"), contents.join("INSTALL.md"))?;
-    fs::write(contents.join("THIRD-PARTY-LICENSES"), MODEL_NOTICE.to_owned() + &third_party_licences()?)?;
+    fs::write(contents.join("THIRD-PARTY-LICENSES"), MODEL_NOTICE.to_owned() + &third_party_licences(target)?)?;
 
     let file = format!("{name}.tar.gz");
     let archive = folder.join(&file);
@@ -56,10 +69,9 @@ fn sources() -> Vec<PathBuf> {
 }
 
 /// The crates in the archive's programs, and the notices that their licences ask a binary to carry.
-fn third_party_licences() -> Result<String> {
-    let host = read(Command::new("rustc").args(["--print", "host-tuple"]))?;
+fn third_party_licences(target: &str) -> Result<String> {
     let mut packages = BTreeMap::new();
-    packages.extend(linked(paths::root(), &["wasmedge-tract", "xtask"], &host)?);
+    packages.extend(linked(paths::root(), &["wasmedge-tract", "xtask"], target)?);
     packages.extend(linked(&guest::workspace(), &["examples"], guest::TARGET)?);
 
     let mut list = "The plugin, the installer and the example guests contain these Rust crates.\n\n".to_owned();

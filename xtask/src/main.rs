@@ -53,6 +53,7 @@ fn dispatch(matches: &ArgMatches) -> Result<()> {
         }
         ("uninstall", _) => install::uninstall(path("FOLDER")),
         ("doctor", _) => doctor::run(path("PROGRAM")),
+        ("dist", _) if options.get_flag("aarch64") => dist::archive_for_aarch64(&paths::root().join("dist")).map(drop),
         ("dist", _) => dist::archive(&paths::root().join("dist")).map(drop),
         ("new", _) => template::create(path("FOLDER").context("name a folder")?, word("git")),
         ("serve", args) => {
