@@ -3,6 +3,7 @@
 pub mod photos;
 pub mod signal;
 pub mod table;
+pub mod terminal;
 mod wav;
 
 use std::fs;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use wasmedge_tract_engine::{Budget, Config, DType, Engine, Limits, Model, Result, SessionOptions};
+use wasmedge_tract_text as text;
 
 const MEMORY: usize = 16 << 20;
 const LARGEST_INPUT: usize = 1 << 16;
@@ -36,6 +37,14 @@ fn run(engine: &Engine, model: &Arc<Model>, budget: &Budget) -> Result<()> {
 fn small_numbers(dtype: DType, len: usize, first: usize) -> Vec<u8> {
     let bits = |number: usize| if dtype == DType::F32 { (number as f32).to_bits().into() } else { number as u64 };
     (first..first + len).flat_map(|at| bits(at % 3).to_le_bytes().into_iter().take(dtype.size())).collect()
+}
+
+/// A second, and enough memory for a small tokenizer or template.
+pub fn allowance() -> text::Allowance<'static> {
+    let mut left: usize = 256 << 20;
+    text::Allowance::new(Duration::from_secs(1), move |bytes| {
+        left.checked_sub(bytes).map(|rest| left = rest).ok_or_else(|| text::Error::Limit(String::new()))
+    })
 }
 
 /// What `cargo xtask fuzz` has unpacked into a folder of the corpus, in order.

@@ -40,6 +40,10 @@ pub enum ErrorKind {
     Io = 13,
     /// A fault in the plugin, or a status that is newer than this crate.
     Internal = 14,
+    /// The conversation does not fit the language model's context.
+    ContextFull = 15,
+    /// The sound file is damaged, or its format is not one that the host reads.
+    BadSound = 16,
 }
 
 impl ErrorKind {
@@ -59,6 +63,8 @@ impl ErrorKind {
             Run,
             BadImage,
             Io,
+            ContextFull,
+            BadSound,
         ];
         kinds.into_iter().find(|&kind| kind as u32 == status).unwrap_or(Internal)
     }

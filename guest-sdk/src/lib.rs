@@ -22,6 +22,9 @@
 //! | Look at a model without running it | [`ModelInfo`] |
 //! | Decode, resize and draw on photos | [`imaging`] |
 //! | Read classes, boxes and masks | [`Session::top_k`], [`Session::detections`], [`Session::mask`] |
+//! | Embed and classify text | [`Tokenizer`], [`Session::embed`] |
+//! | Chat with a language model | [`generation`] |
+//! | Decode and transcribe recordings | [`sound`] |
 //! | Run in a tight loop, or in the background | [`Binding`], [`Session::start`] |
 //! | Keep code written for `wasmedge_tensorflow_interface` | [`Session::new`], [`TFSession`], [`TFLiteSession`] |
 
@@ -29,26 +32,30 @@
 
 mod element;
 mod error;
+pub mod generation;
 pub mod imaging;
 mod model;
 mod record;
 mod results;
 mod session;
+pub mod sound;
 pub mod streaming;
 #[allow(unsafe_code)]
 mod sys;
 mod tensor;
 mod text;
+mod tokenizer;
 pub mod vision;
 
 pub use element::{DataType, TensorType};
 pub use error::{Error, ErrorKind, Result, last_error};
 pub use imaging::upstream::*;
 pub use model::{Format, ModelInfo, Quantization, Signature, TensorInfo};
-pub use results::{Class, Detection, Labels, Mask};
+pub use results::{Class, Detection, Embedding, Labels, Mask};
 pub use session::{
     Binding, Layer, ModelType, PendingRun, Session, SessionOptions, Slot, Statistics, TFLiteSession, TFSession,
 };
 pub use sys::upstream::*;
 pub use tensor::{Tensor, TensorKey};
 pub use text::Escaped;
+pub use tokenizer::Tokenizer;

@@ -1,6 +1,9 @@
 //! Why a host function failed.
 
-use wasmedge_tract_engine as engine;
+use {
+    wasmedge_tract_audio as audio, wasmedge_tract_engine as engine, wasmedge_tract_generation as generation,
+    wasmedge_tract_text as text,
+};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -21,6 +24,8 @@ pub enum Kind {
     BadImage = 12,
     Io = 13,
     Internal = 14,
+    ContextFull = 15,
+    BadSound = 16,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -53,6 +58,35 @@ impl From<engine::Error> for Error {
             }
         };
         Self::new(kind, error)
+    }
+}
+
+impl From<text::Error> for Error {
+    fn from(error: text::Error) -> Self {
+        match error {
+            text::Error::Invalid(_) => Self::new(Kind::InvalidArgument, error),
+            text::Error::Limit(_) => Self::new(Kind::Limit, error),
+        }
+    }
+}
+
+impl From<generation::Error> for Error {
+    fn from(error: generation::Error) -> Self {
+        match error {
+            generation::Error::Model(error) => error.into(),
+            generation::Error::Text(error) => error.into(),
+            generation::Error::ContextFull { .. } => Self::new(Kind::ContextFull, error),
+        }
+    }
+}
+
+impl From<audio::Error> for Error {
+    fn from(error: audio::Error) -> Self {
+        match error {
+            audio::Error::BadSound(_) => Self::new(Kind::BadSound, error),
+            audio::Error::InvalidArgument(_) => Self::new(Kind::InvalidArgument, error),
+            audio::Error::Limit(_) => Self::new(Kind::Limit, error),
+        }
     }
 }
 

@@ -9,10 +9,14 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 use wasmedge_tract_abi::Module;
 use wasmedge_tract_engine::{Budget, Session, Stream};
+use wasmedge_tract_generation::LanguageModel;
 
 use crate::error::Result;
 use crate::function::Failure;
 use crate::handles::Handles;
+use crate::model::own::chat::GuestChat;
+use crate::model::own::sound::Sound;
+use crate::model::own::text::GuestTokenizer;
 use crate::model::wasi_nn::Graph;
 use crate::model::{GuestSession, Upload};
 use crate::settings::settings;
@@ -25,6 +29,10 @@ pub struct Vm {
     pub uploads: Handles<Upload>,
     pub background_runs: Arc<()>,
     pub graphs: Handles<Graph>,
+    pub tokenizers: Handles<GuestTokenizer>,
+    pub language_models: Handles<Arc<LanguageModel>>,
+    pub chats: Handles<GuestChat>,
+    pub sounds: Handles<Sound>,
     pub last_failure: Option<Failure>,
 }
 
@@ -37,6 +45,10 @@ impl Default for Vm {
             uploads: Handles::new("upload"),
             background_runs: Arc::default(),
             graphs: Handles::new("graph"),
+            tokenizers: Handles::new("tokenizer"),
+            language_models: Handles::new("language model"),
+            chats: Handles::new("chat"),
+            sounds: Handles::new("sound"),
             last_failure: None,
         }
     }

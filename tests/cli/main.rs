@@ -8,6 +8,7 @@ mod examples;
 mod host;
 mod installation;
 mod installer;
+mod language;
 mod load;
 mod names;
 mod packages;

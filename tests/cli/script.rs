@@ -9,7 +9,7 @@ pub const TF: &str = "wasmedge_tensorflow";
 pub const LITE: &str = "wasmedge_tensorflowlite";
 pub const IMAGE: &str = "wasmedge_image";
 
-pub const MEMORY: u32 = 4 << 16;
+pub const MEMORY: u32 = 12 << 16;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Value {

@@ -66,7 +66,7 @@ pub fn command() -> Command {
         ),
         wrapper(
             "fuzz",
-            "Fuzz tflite, graphdef, checkpoint, image or calls, seeded from the fixtures",
+            "Run a target of fuzz/targets, such as tflite or image, seeded from the fixtures",
             arg!(<TARGET> "The target, and then arguments for libFuzzer"),
         )
         .arg(arg!(--asan "Build with AddressSanitizer; comes before the target")),

@@ -63,10 +63,24 @@ fn seeds(target: &str, corpus: &Path) -> Result<Vec<Vec<u8>>> {
                 }
             }
         }
+        "tokenizer" => seeds = fixtures("plugin/text/tests/fixtures", &["json", "model", "txt"])?,
+        "template" => seeds = fixtures("plugin/text/tests/fixtures", &["jinja"])?,
+        "bundle" => seeds = fixtures("tests/language", &["litertlm"])?,
+        "sound" => seeds = fixtures("plugin/audio/tests/fixtures", &["flac", "mp3", "ogg", "wav"])?,
         "calls" => {}
-        _ => bail!("there is no fuzz target `{target}`: they are tflite, graphdef, checkpoint, image and calls"),
+        _ => bail!("there is no fuzz target `{target}`: see fuzz/targets"),
     }
     Ok(seeds)
+}
+
+fn fixtures(folder: &str, extensions: &[&str]) -> Result<Vec<Vec<u8>>> {
+    let mut files = Vec::new();
+    for extension in extensions {
+        for path in cache::files(&paths::root().join(folder), extension)? {
+            files.push(fs::read(path)?);
+        }
+    }
+    Ok(files)
 }
 
 /// The files of each operator fixture of this format that loads and has weights to read.

@@ -2,10 +2,12 @@
 
 mod classes;
 mod detections;
+mod embedding;
 mod labels;
 mod masks;
 
 pub use classes::Class;
 pub use detections::Detection;
+pub use embedding::Embedding;
 pub use labels::Labels;
 pub use masks::Mask;

@@ -133,7 +133,7 @@ impl<'a> SessionOptions<'a> {
         Ok(upload)
     }
 
-    fn send_all(&mut self, upload: &mut Upload, name: &str, mut file: impl Read) -> Result<()> {
+    pub(crate) fn send_all(&mut self, upload: &mut Upload, name: &str, mut file: impl Read) -> Result<()> {
         // An empty file exists too.
         upload.append(name, &[])?;
         let mut piece = vec![0; PIECE];

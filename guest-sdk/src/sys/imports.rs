@@ -78,6 +78,44 @@ unsafe extern "C" {
 }
 
 #[rustfmt::skip]
+#[link(wasm_import_module = "wasmedge_tensorflow")]
+unsafe extern "C" {
+    pub fn tract_tokenizer_create(file: *const u8, file_len: usize, tokenizer: *mut u32) -> u32;
+    pub fn tract_tokenizer_of_model(session: u32, tokenizer: *mut u32) -> u32;
+    pub fn tract_tokenizer_encode(tokenizer: u32, text: *const u8, text_len: usize, reply: *mut u8, reply_capacity: usize, reply_size: *mut usize) -> u32;
+    pub fn tract_tokenizer_decode(tokenizer: u32, tokens: *const u32, tokens_len: usize, reply: *mut u8, reply_capacity: usize, reply_size: *mut usize) -> u32;
+    pub fn tract_tokenizer_id(tokenizer: u32, token: *const u8, token_len: usize, id: *mut u32) -> u32;
+    pub safe fn tract_tokenizer_delete(tokenizer: u32) -> u32;
+    pub fn tract_feed_text(session: u32, tokenizer: u32, texts: *const u32, texts_len: usize, used: *mut u32) -> u32;
+    pub fn tract_output_embedding(session: u32, name: *const u8, name_len: usize, first: u32, count: u32, reply: *mut u8, reply_capacity: usize, reply_size: *mut usize) -> u32;
+}
+
+#[rustfmt::skip]
+#[link(wasm_import_module = "wasmedge_tensorflow")]
+unsafe extern "C" {
+    pub fn tract_language_model_create(upload: u32, model: *mut u32) -> u32;
+    pub fn tract_language_model_describe(model: u32, reply: *mut u8, reply_capacity: usize, reply_size: *mut usize) -> u32;
+    pub safe fn tract_language_model_delete(model: u32) -> u32;
+    pub fn tract_chat_create(model: u32, options: *const u32, options_len: usize, chat: *mut u32) -> u32;
+    pub fn tract_chat_add(chat: u32, role: u32, text: *const u8, text_len: usize) -> u32;
+    pub fn tract_chat_send(chat: u32, text: *const u8, text_len: usize, options: *const u32, options_len: usize, prompt_tokens: *mut u32) -> u32;
+    pub fn tract_chat_next(chat: u32, reply: *mut u8, reply_capacity: usize, reply_size: *mut usize) -> u32;
+    pub safe fn tract_chat_clear(chat: u32) -> u32;
+    pub safe fn tract_chat_delete(chat: u32) -> u32;
+}
+
+#[rustfmt::skip]
+#[link(wasm_import_module = "wasmedge_tensorflow")]
+unsafe extern "C" {
+    pub fn tract_sound_create(data: *const u8, data_len: usize, options: *const u32, options_len: usize, sound: *mut u32) -> u32;
+    pub fn tract_sound_describe(sound: u32, reply: *mut u8, reply_capacity: usize, reply_size: *mut usize) -> u32;
+    pub fn tract_sound_read(sound: u32, first: u32, buffer: *mut u8, buffer_len: usize) -> u32;
+    pub fn tract_sound_find_pause(sound: u32, first: u32, count: u32, sample: *mut u32) -> u32;
+    pub safe fn tract_sound_delete(sound: u32) -> u32;
+    pub fn tract_feed_log_mel(session: u32, name: *const u8, name_len: usize, sound: u32, first: u32, count: u32) -> u32;
+}
+
+#[rustfmt::skip]
 #[link(wasm_import_module = "wasmedge_image")]
 unsafe extern "C" {
     pub fn tract_image_info(image: *const u8, image_len: usize, image_options: *const u32, image_options_len: usize, info: *mut u32) -> u32;

@@ -1,9 +1,12 @@
 //! The host's functions, and safe forms of them: all of this crate's `unsafe`.
 
+pub mod chat;
 pub mod image;
 mod imports;
 pub mod model;
+pub mod sound;
 pub mod stream;
+pub mod text;
 pub mod upstream;
 pub mod vision;
 

@@ -69,7 +69,7 @@ impl Options<'_> {
 }
 
 /// A model's files on their way to the host, which frees them on drop.
-pub struct Upload(u32);
+pub struct Upload(pub(super) u32);
 
 impl Upload {
     pub fn new() -> Result<Self> {

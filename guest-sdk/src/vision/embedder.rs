@@ -1,9 +1,8 @@
-use std::ops::Deref;
 use std::path::Path;
 
-use crate::error::{Result, error};
+use crate::error::Result;
 use crate::imaging::Image;
-use crate::{Session, TensorKey};
+use crate::{Embedding, Session, TensorKey};
 
 /// Turns a photo into a vector, so that photos which look alike can be found.
 ///
@@ -20,10 +19,6 @@ pub struct Embedder {
     session: Session,
     output: String,
 }
-
-/// A vector of length 1, or of zeros. It dereferences to a slice of its values.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Embedding(Vec<f32>);
 
 impl Embedder {
     /// Loads a model whose first output is the vector.
@@ -42,38 +37,6 @@ impl Embedder {
     pub fn embed(&mut self, image: &Image) -> Result<Embedding> {
         image.feed(&mut self.session, 0)?;
         self.session.try_run()?;
-        let mut values = self.session.dequantized(&self.output)?.into_vec();
-        let length = dot(&values, &values).sqrt();
-        if length > 0.0 {
-            values.iter_mut().for_each(|value| *value /= length);
-        }
-        Ok(Embedding(values))
+        Ok(Embedding::along(self.session.dequantized(&self.output)?.into_vec()))
     }
-}
-
-impl Embedding {
-    /// The cosine of the angle to another embedding, or to the stored values of one: 1 for the same, and down to -1.
-    pub fn similarity(&self, other: &[f32]) -> Result<f32> {
-        if self.len() != other.len() {
-            return Err(error!(
-                WrongSize,
-                "embeddings of {} and {} values cannot be compared",
-                self.len(),
-                other.len()
-            ));
-        }
-        Ok(dot(self, other))
-    }
-}
-
-impl Deref for Embedding {
-    type Target = [f32];
-
-    fn deref(&self) -> &[f32] {
-        &self.0
-    }
-}
-
-fn dot(a: &[f32], b: &[f32]) -> f32 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
 }

@@ -34,9 +34,11 @@ mod suppression;
 pub use anchors::Anchors;
 pub use classifier::Classifier;
 pub use detector::{Detector, DetectorOptions};
-pub use embedder::{Embedder, Embedding};
+pub use embedder::Embedder;
 pub use head::{BoxOrder, Head};
 pub use landmarker::{Landmarker, Subject, SubjectKind};
 pub use object::{Object, ObjectMask, Point};
 pub use segmenter::{Segmentation, Segmenter};
 pub use suppression::Suppression;
+
+pub use crate::results::Embedding;

@@ -139,6 +139,69 @@ macro_rules! host_functions {
                 fn tract_stream_delete(stream: U32) -> Status = own::stream::delete;
             }
 
+            text in [TensorFlow, Lite] {
+                /// Reads a `tokenizer.json`, a SentencePiece model or BERT's `vocab.txt`, of up to 128 MiB.
+                fn tract_tokenizer_create(file: Bytes, tokenizer: Out) -> Status = own::text::create;
+                /// Reads the one that the TFLite metadata packs. Status 1 if there is none.
+                fn tract_tokenizer_of_model(session: U32, tokenizer: Out) -> Status = own::text::of_model;
+                /// A `list` of `u32` tokens, without the special ones that frame a model's input.
+                fn tract_tokenizer_encode(tokenizer: U32, text: Text, reply: Reply) -> Status = own::text::encode;
+                /// The `text` of an array of `u32` tokens. Special and unknown ones give none.
+                fn tract_tokenizer_decode(tokenizer: U32, tokens: Words, reply: Reply) -> Status = own::text::decode;
+                /// The number of a token as the vocabulary writes it, or `0xffffffff`.
+                fn tract_tokenizer_id(tokenizer: U32, token: Text, id: Out) -> Status = own::text::id;
+                /// Frees it.
+                fn tract_tokenizer_delete(tokenizer: U32) -> Status = own::text::delete;
+                /// Sets the inputs that a text fills. `texts` holds one or two (address, length) pairs. Writes two
+                /// `u32`: the first token that is not padding, and how many there are.
+                fn tract_feed_text(session: U32, tokenizer: U32, texts: Spans, used: Out) -> Status = own::text::feed;
+                /// A `list` of `f32` of unit length: the output's only row, or the mean of `count` rows from `first`.
+                fn tract_output_embedding(session: U32, name: Text, first: U32, count: U32, reply: Reply)
+                    -> Status = own::text::embedding;
+            }
+
+            generation in [TensorFlow, Lite] {
+                /// Loads the upload's file without a name, which is a `.litertlm` bundle or a `.tflite` model. The
+                /// upload may also have `tokenizer`, `tokenizer_config.json` and `chat_template.jinja`.
+                fn tract_language_model_create(upload: U32, model: Out) -> Status = own::chat::model_create;
+                /// The tokens that its context holds, as a `u64`.
+                fn tract_language_model_describe(model: U32, reply: Reply) -> Status = own::chat::model_describe;
+                /// Frees it once its chats have ended.
+                fn tract_language_model_delete(model: U32) -> Status = own::chat::model_delete;
+                /// Starts a conversation. The first word of `options` is the most threads to use, or 0 for all.
+                fn tract_chat_create(model: U32, options: Words, chat: Out) -> Status = own::chat::create;
+                /// Adds a message from the system (0), the user (1) or the assistant (2), and asks for no reply.
+                fn tract_chat_add(chat: U32, role: U32, text: Text) -> Status = own::chat::add;
+                /// Adds the user's message, and starts a reply. Writes the number of tokens before the reply. After a
+                /// failure the messages are as they were.
+                fn tract_chat_send(chat: U32, text: Text, options: Words, prompt_tokens: Out)
+                    -> Status = own::chat::send;
+                /// Runs the model once, and gives a step record. A step that does not fit stays the next.
+                fn tract_chat_next(chat: U32, reply: Reply) -> Status = own::chat::next;
+                /// Forgets the messages.
+                fn tract_chat_clear(chat: U32) -> Status = own::chat::clear;
+                /// Frees it.
+                fn tract_chat_delete(chat: U32) -> Status = own::chat::delete;
+            }
+
+            sounds in [TensorFlow, Lite] {
+                /// Decodes a file to one channel. `options` has the rate to resample to. With two more words, a rate
+                /// and a number of channels, `data` is not a file but `f32` samples of those channels in turn.
+                fn tract_sound_create(data: Bytes, options: Words, sound: Out) -> Status = own::sound::create;
+                /// The number of samples and their rate, as `u32`.
+                fn tract_sound_describe(sound: U32, reply: Reply) -> Status = own::sound::describe;
+                /// Fills a buffer with `f32` samples, from the one numbered `first`.
+                fn tract_sound_read(sound: U32, first: U32, buffer: Buffer) -> Status = own::sound::read;
+                /// The sample in the middle of the quietest fifth of a second among `count` from `first`.
+                fn tract_sound_find_pause(sound: U32, first: U32, count: U32, sample: Out)
+                    -> Status = own::sound::find_pause;
+                /// Frees it.
+                fn tract_sound_delete(sound: U32) -> Status = own::sound::delete;
+                /// Sets an input of `[1, bands, frames]` to Whisper's log-mel frames of `count` samples from `first`.
+                fn tract_feed_log_mel(session: U32, name: Text, sound: U32, first: U32, count: U32)
+                    -> Status = own::sound::feed_log_mel;
+            }
+
             images in [Image] {
                 /// Writes the width, the height and the format (0 raw, 1 JPEG, 2 PNG, 3 WebP, 4 BMP, 5 GIF) as three
                 /// `u32`.

@@ -1,6 +1,7 @@
 //! What a whole process shares: the settings, and the models that were loaded lately.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::budget::{Budget, Charge};
@@ -41,8 +42,14 @@ impl Engine {
         if format != Format::TensorFlowLite {
             return self.load(file.bytes(), format, budget);
         }
+        self.load_part(file, 0..file.bytes().len(), budget)
+    }
+
+    /// The same for a `.tflite` model that lies within a larger file, all of which it then holds.
+    pub fn load_part(&self, file: &mut ModelFile, range: Range<usize>, budget: &Budget) -> Result<Arc<Model>> {
         let (file, charge) = file.share();
-        self.load_from(file.bytes(), Some((&file, charge)), format, budget)
+        let part = file.part(range.start, &[range.len()])?;
+        self.load_from(part.bytes(), Some((&part, charge)), Format::TensorFlowLite, budget)
     }
 
     fn load_from(

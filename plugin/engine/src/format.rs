@@ -16,6 +16,7 @@ pub enum Format {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileKind {
     Model(Format),
+    Bundle,
     Empty,
     TextGraphDef,
     Onnx,
@@ -37,6 +38,7 @@ impl FileKind {
         match head {
             [] => Self::Empty,
             [_, _, _, _, b'T', b'F', b'L', b'3', ..] => Self::Model(Format::TensorFlowLite),
+            _ if head.starts_with(b"LITERTLM") => Self::Bundle,
             // MediaPipe pads its bundles, to align the models in them.
             [b'P', b'K', 3, 4, ..] | [0, 0, b'P', b'K', 3, 4, ..] => Self::Zip,
             [0x1f, 0x8b, ..] => Self::Gzip,
@@ -70,6 +72,7 @@ impl FileKind {
             Self::Model(Format::TensorFlowLite) => "open it with a TensorFlow Lite session",
             Self::Model(Format::GraphDef) => "open it with a TensorFlow session",
             Self::Model(Format::SavedModel) => "open its whole folder as a SavedModel",
+            Self::Bundle => "open it as a language model",
             Self::TextGraphDef => "write it in binary form",
             Self::Onnx | Self::Hdf5 => "convert it first",
             Self::Zip | Self::Gzip => "unpack it and load the model inside",
@@ -92,6 +95,7 @@ impl fmt::Display for FileKind {
             Self::Model(Format::TensorFlowLite) => "a TensorFlow Lite model",
             Self::Model(Format::GraphDef) => "a TensorFlow GraphDef",
             Self::Model(Format::SavedModel) => "a TensorFlow SavedModel",
+            Self::Bundle => "a language model's .litertlm bundle",
             Self::Empty => "empty",
             Self::TextGraphDef => "a GraphDef in text form (.pbtxt)",
             Self::Onnx => "an ONNX model",

@@ -3,7 +3,7 @@
 
 use crate::archive::Archive;
 use crate::entry::Entry;
-use crate::error::{Error, Result, bail, ensure};
+use crate::error::{Error, Result, bail, ensure, error};
 use crate::import::tflite::flat::Table;
 use crate::model::Model;
 
@@ -26,6 +26,7 @@ mod field {
     pub const ROOT_SUBGRAPHS: usize = 3;
     pub const SUBGRAPH_INPUTS: usize = 2;
     pub const SUBGRAPH_OUTPUTS: usize = 3;
+    pub const SUBGRAPH_INPUT_UNITS: usize = 5;
     pub const SUBGRAPH_CUSTOM: usize = 9;
     pub const CUSTOM_NAME: usize = 0;
     pub const CUSTOM_DATA: usize = 1;
@@ -36,6 +37,9 @@ mod field {
     pub const UNIT_OPTIONS: usize = 1;
     pub const NORMALIZATION_MEAN: usize = 0;
     pub const NORMALIZATION_STD: usize = 1;
+    pub const TOKENIZER_FILES: usize = 0;
+    pub const WORDS_DELIMITER: usize = 0;
+    pub const WORDS_FILES: usize = 1;
     pub const FILE_NAME: usize = 0;
     pub const FILE_TYPE: usize = 2;
     pub const FILE_LOCALE: usize = 3;
@@ -55,6 +59,9 @@ mod field {
 }
 
 const NORMALIZATION_TAG: u8 = 1;
+const BERT_TAG: u8 = 4;
+const SENTENCEPIECE_TAG: u8 = 5;
+const WORDS_TAG: u8 = 6;
 /// Labels for the positions along an axis, and for a tensor's values.
 const LABEL_FILE_TYPES: [u8; 2] = [2, 3];
 
@@ -76,6 +83,13 @@ pub struct DetectorMetadata {
     pub has_logits: bool,
     /// The centre and the size of each.
     pub anchors: Vec<[f32; 4]>,
+}
+
+/// BERT's vocabulary, a SentencePiece model, or a list of words.
+pub struct PackedTokenizer {
+    pub file: Vec<u8>,
+    /// For a list of words, a regular expression for what lies between them.
+    pub delimiter: Option<String>,
 }
 
 pub struct Metadata<'a> {
@@ -153,6 +167,41 @@ impl<'a> Metadata<'a> {
         find().map_err(damaged)
     }
 
+    /// The tokenizer for all the inputs together, or else for the first.
+    pub fn tokenizer(&self) -> Result<Option<PackedTokenizer>> {
+        let find = || {
+            let shared = self.subgraph.map(|subgraph| subgraph.tables(field::SUBGRAPH_INPUT_UNITS)).transpose()?;
+            let first = self.list_for(field::SUBGRAPH_INPUTS, 0, field::TENSOR_PROCESS_UNITS)?;
+            for unit in shared.into_iter().flatten().chain(first) {
+                let Some(options) = unit.table(field::UNIT_OPTIONS)? else { continue };
+                let (files, delimiter) = match unit.scalar(field::UNIT_TAG)? {
+                    BERT_TAG | SENTENCEPIECE_TAG => (field::TOKENIZER_FILES, None),
+                    WORDS_TAG => (field::WORDS_FILES, Some(text(options, field::WORDS_DELIMITER)?)),
+                    _ => continue,
+                };
+                let file =
+                    options.tables(files)?.next().ok_or_else(|| error!(BadModel, "its tokenizer has no file"))?;
+                return Ok(Some((file.vector::<1>(field::FILE_NAME)?.as_flattened(), delimiter)));
+            }
+            Ok(None)
+        };
+        let Some((name, delimiter)) = find().map_err(damaged)? else { return Ok(None) };
+        Ok(Some(PackedTokenizer { file: self.packed_file(name)?, delimiter: delimiter.map(str::to_owned) }))
+    }
+
+    /// What the metadata calls the input at this position, if anything.
+    pub fn input_name(&self, input: usize) -> Result<Option<&'a str>> {
+        let Some(subgraph) = self.subgraph else { return Ok(None) };
+        let find = || {
+            subgraph
+                .tables(field::SUBGRAPH_INPUTS)?
+                .nth(input)
+                .map(|tensor| text(tensor, field::TENSOR_NAME))
+                .transpose()
+        };
+        find().map_err(damaged)
+    }
+
     fn packed_file(&self, name: &[u8]) -> Result<Vec<u8>> {
         let unpack = || {
             let archive = Archive::new(self.file)?;
@@ -193,6 +242,10 @@ fn subgraph(file: &[u8], position: usize) -> Result<Option<Table<'_>>> {
         }
     }
     Ok(None)
+}
+
+fn text(table: Table<'_>, field: usize) -> Result<&str> {
+    str::from_utf8(table.vector::<1>(field)?.as_flattened()).map_err(|_| error!(BadModel, "a text is not UTF-8"))
 }
 
 fn per_channel(options: Table, field: usize) -> Result<[f32; 3]> {

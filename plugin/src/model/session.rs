@@ -139,7 +139,7 @@ fn not_started() -> error::Error {
     error!(InvalidArgument, "no background run has been started since the last wait")
 }
 
-fn log_profile(session: &Session) {
+pub(super) fn log_profile(session: &Session) {
     let statistics = session.statistics();
     let total: Duration = statistics.layers.iter().map(|layer| layer.time).sum();
     let per_run = |time: Duration| time.as_secs_f64() * 1e3 / statistics.runs.max(1) as f64;

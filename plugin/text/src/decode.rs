@@ -9,8 +9,8 @@ use crate::Reserve;
 use crate::error::{Result, invalid};
 
 /// UTF-8, UTF-16 with a byte order mark, or Windows-1252, which includes Latin-1. Other encodings are refused, because
-/// a few words do not tell them apart for certain.
-pub fn decode<'a>(file: &'a [u8], reserve: Reserve) -> Result<Cow<'a, str>> {
+/// a few words do not tell them apart for certain. `what` is a plural, for messages.
+pub fn decode<'a>(file: &'a [u8], what: &str, reserve: Reserve) -> Result<Cow<'a, str>> {
     let (text, encoding, is_damaged) = if str::from_utf8(file).is_ok() {
         UTF_8.decode(file)
     } else {
@@ -20,11 +20,11 @@ pub fn decode<'a>(file: &'a [u8], reserve: Reserve) -> Result<Cow<'a, str>> {
     };
     if let Some((before, _)) = text.split_once('\0') {
         let line = before.split('\n').count();
-        return Err(invalid!("the labels are not a text file: line {line} has a NUL character; save them as UTF-8"));
+        return Err(invalid!("{what} are not a text file: line {line} has a NUL character; save them as UTF-8"));
     }
     if is_damaged || !(encoding == WINDOWS_1252 || encoding.output_encoding() == UTF_8) {
         let state = if is_damaged { "damaged" } else { "in" };
-        return Err(invalid!("the labels seem to be {state} {}: save them as UTF-8", encoding.name()));
+        return Err(invalid!("{what} seem to be {state} {}: save them as UTF-8", encoding.name()));
     }
     Ok(text)
 }

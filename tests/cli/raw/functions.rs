@@ -23,6 +23,15 @@ pub enum Object {
     Upload,
     /// Has a result ready.
     Stream,
+    Tokenizer,
+    /// Takes a text, and has a tokenizer packed.
+    Reader,
+    /// Has a language model.
+    Bundle,
+    LanguageModel,
+    /// Has a reply under way.
+    Chat,
+    Sound,
     OldGraph,
     OldLite,
     OldGraphTensor,
@@ -52,6 +61,13 @@ pub struct Function {
     pub args: Vec<Arg>,
 }
 
+impl Function {
+    /// Whether it needs the objects of a language model, which take a while to make.
+    pub fn is_for_language_models(&self) -> bool {
+        self.args.iter().any(|arg| matches!(arg, Handle(Object::Bundle | Object::LanguageModel | Object::Chat)))
+    }
+}
+
 pub fn all() -> Vec<Function> {
     let mut all = Vec::new();
     let mut add = |module, name, args: &[Arg]| all.push(Function { module, name, args: args.to_vec() });
@@ -59,11 +75,14 @@ pub fn all() -> Vec<Function> {
     own_models(&mut add);
     vision(&mut add);
     streams(&mut add);
+    language(&mut add);
     images(&mut add);
     all
 }
 
 type Add<'a> = &'a mut dyn FnMut(&'static str, &'static str, &[Arg]);
+
+pub const VOCABULARY: &str = "[UNK]\n[CLS]\n[SEP]\na";
 
 const OUT: Arg = Pointer(4);
 const FLOAT32: Arg = Number(1);
@@ -180,6 +199,39 @@ fn streams(add: Add) {
     for name in ["tract_stream_flush", "tract_stream_reset", "tract_stream_delete"] {
         add(TF, name, &[stream()]);
     }
+}
+
+#[rustfmt::skip]
+fn language(add: Add) {
+    let [tokenizer, reader, model, chat, sound] =
+        [Object::Tokenizer, Object::Reader, Object::LanguageModel, Object::Chat, Object::Sound].map(|object| move || Handle(object));
+    let reply = || room(256);
+
+    add(TF, "tract_tokenizer_create", &[Span(VOCABULARY.into()), OUT]);
+    add(TF, "tract_tokenizer_of_model", &[reader(), OUT]);
+    add(TF, "tract_tokenizer_encode", &[tokenizer(), text("a film"), reply(), OUT]);
+    add(TF, "tract_tokenizer_decode", &[tokenizer(), Array(words(&[3, 3]), 2), reply(), OUT]);
+    add(TF, "tract_tokenizer_id", &[tokenizer(), text("a"), OUT]);
+    add(TF, "tract_tokenizer_delete", &[tokenizer()]);
+    add(TF, "tract_feed_text", &[reader(), tokenizer(), Record("a film", false), Pointer(8)]);
+    add(TF, "tract_output_embedding", &[Handle(Object::Lite), text("y"), Number(0), Number(1), reply(), OUT]);
+
+    add(TF, "tract_language_model_create", &[Handle(Object::Bundle), OUT]);
+    add(TF, "tract_language_model_describe", &[model(), reply(), OUT]);
+    add(TF, "tract_language_model_delete", &[model()]);
+    add(TF, "tract_chat_create", &[model(), Array(words(&[1]), 1), OUT]);
+    add(TF, "tract_chat_add", &[chat(), Number(1), text("Hi")]);
+    add(TF, "tract_chat_send", &[chat(), text("Hi"), Array(words(&[4, 0]), 2), OUT]);
+    add(TF, "tract_chat_next", &[chat(), reply(), OUT]);
+    add(TF, "tract_chat_clear", &[chat()]);
+    add(TF, "tract_chat_delete", &[chat()]);
+
+    add(TF, "tract_sound_create", &[row(), Array(words(&[16_000, 8000, 1]), 3), OUT]);
+    add(TF, "tract_sound_describe", &[sound(), reply(), OUT]);
+    add(TF, "tract_sound_read", &[sound(), Number(1), room(8)]);
+    add(TF, "tract_sound_find_pause", &[sound(), Number(0), Number(3), OUT]);
+    add(TF, "tract_sound_delete", &[sound()]);
+    add(TF, "tract_feed_log_mel", &[Handle(Object::Lite), text("x"), sound(), Number(0), Number(3)]);
 }
 
 #[rustfmt::skip]

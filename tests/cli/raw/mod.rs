@@ -123,6 +123,7 @@ fn check(host: &Host, function: &Function) {
     }
     let mut script = Script::default();
     let world = World::new(&mut script);
+    let world = if function.is_for_language_models() { world.with_language_model(&mut script) } else { world };
     let mut probe = |spoiled: Option<(usize, Spoil)>, overlap: bool| {
         let world = world.renewed(&mut script);
         let spoil = |index| spoiled.filter(|&(at, _)| at == index).map(|(_, spoil)| spoil);

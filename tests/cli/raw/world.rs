@@ -1,6 +1,6 @@
 //! The sessions and other objects that a probed call finds in its VM.
 
-use super::functions::Object;
+use super::functions::{Object, VOCABULARY};
 use crate::host::model;
 use crate::script::Value::{self, At64, I32};
 use crate::script::{Dump, LITE, Script, TF, floats, words};
@@ -15,6 +15,9 @@ pub struct World {
     lite: [Value; 2],
     colors: [Value; 2],
     ledger: [Value; 2],
+    words: [Value; 2],
+    vocabulary: [Value; 2],
+    bundle: Option<[Value; 2]>,
     x: [Value; 2],
     y: [Value; 2],
     row: [Value; 2],
@@ -33,6 +36,9 @@ impl World {
             graph: script.span(model("graph.pb")),
             colors: script.span(model("colors.tflite")),
             ledger: script.span(model("ledger.tflite")),
+            words: script.span(model("../language/words.tflite")),
+            vocabulary: script.span(VOCABULARY),
+            bundle: None,
             x: script.span("x"),
             y: script.span("y"),
             row: script.span(floats(&[1.0, -2.0, 3.0])),
@@ -43,6 +49,10 @@ impl World {
             objects: Vec::new(),
             lite,
         }
+    }
+
+    pub fn with_language_model(self, script: &mut Script) -> Self {
+        Self { bundle: Some(script.span(model("../language/gemma.litertlm"))), ..self }
     }
 
     /// The same, with one new object of each sort.
@@ -81,7 +91,7 @@ impl World {
         call(TF, "tract_upload_append", &[&[upload, I32(0), I32(0)], &self.lite]);
         call(TF, "tract_stream_push", &[&[stream], &row]);
 
-        let objects = vec![
+        let mut objects = vec![
             (Object::Graph, graph),
             (Object::Lite, lite),
             (Object::Started, started),
@@ -95,7 +105,26 @@ impl World {
             (Object::OldGraphTensor, old_graph_tensor),
             (Object::OldLiteTensor, old_lite_tensor),
         ];
+        objects.extend(self.language_objects(script));
         Self { objects, ..*self }
+    }
+
+    fn language_objects(&self, script: &mut Script) -> Vec<(Object, Value)> {
+        let samples = [&self.row[..], &[I32(script.place(&words(&[16_000, 16_000, 1]))), I32(3)]].concat();
+        let mut objects = vec![
+            (Object::Tokenizer, script.create(TF, "tract_tokenizer_create", &self.vocabulary)),
+            (Object::Reader, script.create(LITE, "create_session", &self.words)),
+            (Object::Sound, script.create(TF, "tract_sound_create", &samples)),
+        ];
+        if let Some([file, len]) = self.bundle {
+            let (upload, none) = (script.create(TF, "tract_upload_create", &[]), I32(0));
+            script.call(TF, "tract_upload_append", &[upload, none, none, file, len]);
+            let model = script.create(TF, "tract_language_model_create", &[upload]);
+            let chat = script.create(TF, "tract_chat_create", &[model, none, none]);
+            script.create(TF, "tract_chat_send", &[chat, self.x[0], self.x[1], none, none]);
+            objects.extend([(Object::Bundle, upload), (Object::LanguageModel, model), (Object::Chat, chat)]);
+        }
+        objects
     }
 
     pub fn handle(&self, object: Object) -> Value {
@@ -109,7 +138,11 @@ impl World {
             Object::OldLite | Object::OldLiteTensor => {
                 (LITE, "wasmedge_tensorflowlite_delete_session", Object::OldLite)
             }
-            Object::Upload => (TF, "tract_upload_delete", object),
+            Object::Upload | Object::Bundle => (TF, "tract_upload_delete", object),
+            Object::Tokenizer => (TF, "tract_tokenizer_delete", object),
+            Object::LanguageModel => (TF, "tract_language_model_delete", object),
+            Object::Chat => (TF, "tract_chat_delete", object),
+            Object::Sound => (TF, "tract_sound_delete", object),
             Object::Stream => (TF, "tract_stream_delete", object),
             _ => (TF, "tract_session_delete", object),
         };

@@ -26,4 +26,13 @@ mod manual {
 
     #[doc = include_str!("../../../docs/vision.md")]
     struct Vision;
+
+    #[doc = include_str!("../../../docs/text.md")]
+    struct Text;
+
+    #[doc = include_str!("../../../docs/generation.md")]
+    struct Generation;
+
+    #[doc = include_str!("../../../docs/sound.md")]
+    struct Sound;
 }

@@ -3,7 +3,7 @@
 use wasmedge_tract_engine::{Budget, Metadata};
 use wasmedge_tract_text::{self as text, Labels};
 
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Result};
 use crate::function::Call;
 use crate::memory::{Reply, Span};
 use crate::record::Record;
@@ -48,10 +48,7 @@ pub fn setting(file: &[u8], key: &str, budget: &Budget) -> Result<Vec<String>> {
 fn record(file: &[u8], budget: &Budget) -> Result<Record> {
     let mut held = budget.reserve(0)?;
     let mut reserve = |bytes| held.grow(bytes).map_err(|error| text::Error::Limit(Error::from(error).message));
-    let labels = Labels::read(file, &mut reserve).map_err(|error| match error {
-        text::Error::Invalid(_) => Error::new(Kind::InvalidArgument, error),
-        text::Error::Limit(_) => Error::new(Kind::Limit, error),
-    })?;
+    let labels = Labels::read(file, &mut reserve)?;
     // The joined text and the record, each of which doubles as it grows.
     held.grow(4 * labels.iter().map(|label| label.len() + size_of::<u32>()).sum::<usize>())?;
     let (mut record, mut end) = (Record::default(), 0);

@@ -13,7 +13,7 @@ const FILE_OVERHEAD: usize = 256;
 pub struct Upload {
     /// The file without a name, which is a whole model.
     pub model: Option<ModelFile>,
-    /// Those of a SavedModel.
+    /// Those of a SavedModel, or those that go with a language model.
     files: BTreeMap<String, Vec<u8>>,
     size: usize,
     budget: Budget,
@@ -27,6 +27,11 @@ impl Upload {
 
     pub fn files(&self) -> &BTreeMap<String, Vec<u8>> {
         &self.files
+    }
+
+    pub fn model_and_files(&mut self) -> Result<(&mut ModelFile, &BTreeMap<String, Vec<u8>>)> {
+        let model = self.model.as_mut().ok_or_else(|| error!(BadModel, "the upload has no file without a name"))?;
+        Ok((model, &self.files))
     }
 
     pub fn append(&mut self, name: &str, piece: &[u8]) -> Result<()> {

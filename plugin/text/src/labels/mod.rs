@@ -37,7 +37,7 @@ impl Labels {
             let len = file.len();
             return Err(Error::Limit(format!("a label file has {len} bytes, and may have at most {MAX_FILE_BYTES}")));
         }
-        let text = decode(file, reserve)?;
+        let text = decode(file, "the labels", reserve)?;
         let text = text.trim_start_matches('\u{feff}').trim_end();
         // For the copies that are made of a line while it is read.
         reserve(4 * lines(text).map(str::len).max().unwrap_or(0))?;

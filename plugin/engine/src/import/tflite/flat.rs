@@ -1,4 +1,4 @@
-//! A bounds-checked reader for the flatbuffer tables and fields that tract's schema lacks.
+//! A bounds-checked reader for the flatbuffer tables and fields that tract's schema lacks, and for other flatbuffers.
 
 use bytemuck::Pod;
 
@@ -6,7 +6,7 @@ use crate::error::{Result, error};
 
 /// Fields go by their position in the schema, where a union takes two: its tag, then its value.
 #[derive(Clone, Copy)]
-pub(crate) struct Table<'a> {
+pub struct Table<'a> {
     bytes: &'a [u8],
     start: usize,
 }
