@@ -3,7 +3,7 @@
 use wasmedge_tract_engine::{Budget, Metadata};
 use wasmedge_tract_text::{self as text, Labels};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::function::Call;
 use crate::memory::{Reply, Span};
 use crate::record::Record;
