@@ -62,28 +62,6 @@ fn strided(view: &Layout, [images, heads]: [usize; 2]) -> Option<kernels::Heads<
     Some(kernels::Heads { values: &[], steps })
 }
 
-/// How many keys reach to the last that the mask lets any query see. The others would get weights of exactly 0, so the
-/// work follows the tokens that a cache holds, and not its capacity. `None` if some query may see nothing at all.
-fn visible_len(mask: &kernels::Heads, shape: [usize; 4], len: usize) -> Option<usize> {
-    const HIDDEN: f32 = -1e30;
-    const BLOCK: usize = 16;
-    let is_hidden = |block: &[f32]| block.iter().fold(true, |all, &value| all & (value <= HIDDEN));
-    let [images, heads, rows] = [0, 1, 2].map(|axis| if mask.steps[axis] == 0 { 1 } else { shape[axis] });
-    let mut visible = 0;
-    for index in 0..images * heads * rows {
-        let at = [index / rows / heads, index / rows % heads, index % rows];
-        let row =
-            mask.values.get(at.iter().zip(mask.steps).map(|(at, step)| at * step).sum::<usize>()..)?.get(..len)?;
-        row.iter().find(|&&value| value > HIDDEN / 2.0)?;
-        let last_block = row[visible..].chunks(BLOCK).rposition(|block| !is_hidden(block));
-        visible = last_block.map_or(visible, |block| len.min(visible + (block + 1) * BLOCK));
-        if visible == len {
-            break;
-        }
-    }
-    Some(visible)
-}
-
 impl Attention {
     /// The kernel's work without its data, and the shape of its result.
     fn bind(&self, inputs: &Inputs) -> Option<(kernels::Attention<'static>, Shape)> {
@@ -136,30 +114,8 @@ impl FastPath for Attention {
             let fill = |at: usize, heads: kernels::Heads| kernels::Heads { values: x.get(at), steps: heads.steps };
             let (queries, keys, values) = (fill(0, bound.queries), fill(1, bound.keys), fill(2, bound.values));
             let mask = bound.mask.map(|mask| fill(3, mask));
-            let len = mask.and_then(|mask| visible_len(&mask, bound.shape, bound.len)).unwrap_or(bound.len);
-            Ok(kernels::Attention { queries, keys, values, mask, len, ..bound }.run(threads, y)?)
+            Ok(kernels::Attention { queries, keys, values, mask, ..bound }.run(threads, y)?)
         })?;
         one(y).map(Some)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// For rows of 40 keys that each see the given ones.
-    fn visible(rows: &[std::ops::Range<usize>]) -> Option<usize> {
-        let row =
-            |seen: std::ops::Range<usize>| (0..40).map(move |key| if seen.contains(&key) { 0.0 } else { f32::MIN });
-        let values: Vec<f32> = rows.iter().cloned().flat_map(row).collect();
-        visible_len(&kernels::Heads { values: &values, steps: [0, 0, 40, 1] }, [2, 3, rows.len(), 8], 40)
-    }
-
-    #[test]
-    fn only_keys_that_no_query_sees_are_left_out() {
-        assert_eq!(visible(&[0..1, 0..2]), Some(16));
-        assert_eq!(visible(&[0..3, 16..17, 0..1]), Some(32));
-        assert_eq!(visible(&[0..1, 39..40]), Some(40));
-        assert_eq!(visible(&[0..1, 0..0]), None);
     }
 }
