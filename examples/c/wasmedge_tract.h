@@ -194,6 +194,105 @@ TRACT_IMPORT("wasmedge_tensorflow", tract_stream_reset)(
 TRACT_IMPORT("wasmedge_tensorflow", tract_stream_delete)(
     uint32_t stream);
 
+// Reads a `tokenizer.json`, a SentencePiece model or BERT's `vocab.txt`, of up to 128 MiB.
+TRACT_IMPORT("wasmedge_tensorflow", tract_tokenizer_create)(
+    const void *file, size_t file_len, uint32_t *tokenizer);
+
+// Reads the one that the TFLite metadata packs. Status 1 if there is none.
+TRACT_IMPORT("wasmedge_tensorflow", tract_tokenizer_of_model)(
+    uint32_t session, uint32_t *tokenizer);
+
+// A `list` of `u32` tokens, without the special ones that frame a model's input.
+TRACT_IMPORT("wasmedge_tensorflow", tract_tokenizer_encode)(
+    uint32_t tokenizer, const char *text, size_t text_len, void *reply, size_t reply_capacity, size_t *reply_size);
+
+// The `text` of an array of `u32` tokens. Special and unknown ones give none.
+TRACT_IMPORT("wasmedge_tensorflow", tract_tokenizer_decode)(
+    uint32_t tokenizer, const uint32_t *tokens, size_t tokens_len, void *reply, size_t reply_capacity,
+    size_t *reply_size);
+
+// The number of a token as the vocabulary writes it, or `0xffffffff`.
+TRACT_IMPORT("wasmedge_tensorflow", tract_tokenizer_id)(
+    uint32_t tokenizer, const char *token, size_t token_len, uint32_t *id);
+
+// Frees it.
+TRACT_IMPORT("wasmedge_tensorflow", tract_tokenizer_delete)(
+    uint32_t tokenizer);
+
+// Sets the inputs that a text fills. `texts` holds one or two (address, length) pairs. Writes two
+// `u32`: the first token that is not padding, and how many there are.
+TRACT_IMPORT("wasmedge_tensorflow", tract_feed_text)(
+    uint32_t session, uint32_t tokenizer, const uint32_t *texts, size_t texts_len, uint32_t *used);
+
+// A `list` of `f32` of unit length: the output's only row, or the mean of `count` rows from `first`.
+TRACT_IMPORT("wasmedge_tensorflow", tract_output_embedding)(
+    uint32_t session, const char *name, size_t name_len, uint32_t first, uint32_t count, void *reply,
+    size_t reply_capacity, size_t *reply_size);
+
+// Loads the upload's file without a name, which is a `.litertlm` bundle or a `.tflite` model. The
+// upload may also have `tokenizer`, `tokenizer_config.json` and `chat_template.jinja`.
+TRACT_IMPORT("wasmedge_tensorflow", tract_language_model_create)(
+    uint32_t upload, uint32_t *model);
+
+// The tokens that its context holds, as a `u64`.
+TRACT_IMPORT("wasmedge_tensorflow", tract_language_model_describe)(
+    uint32_t model, void *reply, size_t reply_capacity, size_t *reply_size);
+
+// Frees it once its chats have ended.
+TRACT_IMPORT("wasmedge_tensorflow", tract_language_model_delete)(
+    uint32_t model);
+
+// Starts a conversation. The first word of `options` is the most threads to use, or 0 for all.
+TRACT_IMPORT("wasmedge_tensorflow", tract_chat_create)(
+    uint32_t model, const uint32_t *options, size_t options_len, uint32_t *chat);
+
+// Adds a message from the system (0), the user (1) or the assistant (2), and asks for no reply.
+TRACT_IMPORT("wasmedge_tensorflow", tract_chat_add)(
+    uint32_t chat, uint32_t role, const char *text, size_t text_len);
+
+// Adds the user's message, and starts a reply. Writes the number of tokens before the reply. After a
+// failure the messages are as they were.
+TRACT_IMPORT("wasmedge_tensorflow", tract_chat_send)(
+    uint32_t chat, const char *text, size_t text_len, const uint32_t *options, size_t options_len,
+    uint32_t *prompt_tokens);
+
+// Runs the model once, and gives a step record. A step that does not fit stays the next.
+TRACT_IMPORT("wasmedge_tensorflow", tract_chat_next)(
+    uint32_t chat, void *reply, size_t reply_capacity, size_t *reply_size);
+
+// Forgets the messages.
+TRACT_IMPORT("wasmedge_tensorflow", tract_chat_clear)(
+    uint32_t chat);
+
+// Frees it.
+TRACT_IMPORT("wasmedge_tensorflow", tract_chat_delete)(
+    uint32_t chat);
+
+// Decodes a file to one channel. `options` has the rate to resample to. With two more words, a rate
+// and a number of channels, `data` is not a file but `f32` samples of those channels in turn.
+TRACT_IMPORT("wasmedge_tensorflow", tract_sound_create)(
+    const void *data, size_t data_len, const uint32_t *options, size_t options_len, uint32_t *sound);
+
+// The number of samples and their rate, as `u32`.
+TRACT_IMPORT("wasmedge_tensorflow", tract_sound_describe)(
+    uint32_t sound, void *reply, size_t reply_capacity, size_t *reply_size);
+
+// Fills a buffer with `f32` samples, from the one numbered `first`.
+TRACT_IMPORT("wasmedge_tensorflow", tract_sound_read)(
+    uint32_t sound, uint32_t first, void *buffer, size_t buffer_len);
+
+// The sample in the middle of the quietest fifth of a second among `count` from `first`.
+TRACT_IMPORT("wasmedge_tensorflow", tract_sound_find_pause)(
+    uint32_t sound, uint32_t first, uint32_t count, uint32_t *sample);
+
+// Frees it.
+TRACT_IMPORT("wasmedge_tensorflow", tract_sound_delete)(
+    uint32_t sound);
+
+// Sets an input of `[1, bands, frames]` to Whisper's log-mel frames of `count` samples from `first`.
+TRACT_IMPORT("wasmedge_tensorflow", tract_feed_log_mel)(
+    uint32_t session, const char *name, size_t name_len, uint32_t sound, uint32_t first, uint32_t count);
+
 // Writes the width, the height and the format (0 raw, 1 JPEG, 2 PNG, 3 WebP, 4 BMP, 5 GIF) as three
 // `u32`.
 TRACT_IMPORT("wasmedge_image", tract_image_info)(

@@ -9,8 +9,16 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 /// The pages with tables of functions.
-const PAGES: [&str; 5] =
-    ["docs/host-functions.md", "docs/images.md", "docs/streaming.md", "docs/vision.md", "docs/wasi-nn.md"];
+const PAGES: [&str; 8] = [
+    "docs/generation.md",
+    "docs/host-functions.md",
+    "docs/images.md",
+    "docs/sound.md",
+    "docs/streaming.md",
+    "docs/text.md",
+    "docs/vision.md",
+    "docs/wasi-nn.md",
+];
 
 fn main() -> io::Result<()> {
     for (file, text) in stale_files()? {
