@@ -18,7 +18,7 @@ const CPU: &str = "neoverse-v1";
 /// Runs the kernels' property tests.
 pub fn test() -> Result<()> {
     // Emulated floats are slow, so each property gets fewer cases unless more are asked for.
-    let cases = env::var_os("PROPTEST_CASES").unwrap_or("60".into());
+    let cases = env::var_os("PROPTEST_CASES").unwrap_or("100".into());
     let runner = [qemu()?, "-cpu".into(), CPU.into(), "-L".into(), compiler()?.join("usr/aarch64-linux-gnu")];
     run(cargo("test")?
         .args(KERNELS)
