@@ -24,7 +24,7 @@ QUALITY = [cv2.IMWRITE_JPEG_QUALITY, 90]
 
 
 def arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="cargo xtask pipelines", description=__doc__)
+    parser = argparse.ArgumentParser(prog="cargo xtask bench pipelines", description=__doc__)
     parser.add_argument("model", nargs="?", type=Path, help="a .task bundle, or a detector with TFLite metadata")
     parser.add_argument("photos", nargs="*", type=Path, help="photos for it")
     parser.add_argument("--rounds", type=int, default=5, help="how often the two sides take turns (default: 5)")

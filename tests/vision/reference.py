@@ -12,7 +12,7 @@ from bundles import packed
 from mediapipe.tasks.python import BaseOptions, vision
 from mediapipe.tasks.python.metadata.metadata_writers.metadata_writer import MetadataWriter
 
-# What `cargo xtask pipelines` and the tests leave there: the bundles, their models and the photos.
+# What `cargo xtask bench pipelines` and the tests leave there: the bundles, their models and the photos.
 ASSETS = Path(__file__).parents[2] / "dist/vision"
 ANGLES = (0, 30, 60)
 # A bundle, and part of a photo: its centre, its size, and how many copies of it stand side by side.

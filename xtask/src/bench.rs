@@ -1,5 +1,6 @@
-//! Races the plugin against LiteRT and OpenVINO.
+//! Races the plugin against other runtimes.
 
+use std::ffi::OsString;
 use std::process::Command;
 
 use anyhow::Result;
@@ -7,10 +8,20 @@ use anyhow::Result;
 use crate::assets::{FACE_DETECTOR, PORTRAIT};
 use crate::process::{cargo, run};
 use crate::wasmedge::WasmEdge;
-use crate::{build, guest, paths, python};
+use crate::{build, guest, paths, python, vision};
 
-/// The racing script, told where to find fresh builds and the default models.
-pub fn command() -> Result<Command> {
+/// The race that the first word names, or else that of single models, with the other words as its arguments.
+pub fn command(words: &[OsString]) -> Result<Command> {
+    let (mut race, arguments) = match words {
+        [name, rest @ ..] if name == "pipelines" => (vision::race()?, rest),
+        _ => (models()?, words),
+    };
+    race.args(arguments);
+    Ok(race)
+}
+
+/// The script that races LiteRT and OpenVINO, told where to find fresh builds and the default models.
+fn models() -> Result<Command> {
     build::plugin()?;
     run(guest::cargo("build")?.args(["--package", "guest-tests", "--bin", "bench"]))?;
     run(cargo().args(["build", "--release", "--package", "wasmedge-tract-kernels", "--example", "layers"]))?;

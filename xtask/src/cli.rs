@@ -10,6 +10,11 @@ const ENVIRONMENT: &str = "\
 WASMEDGE_SUITE=trixie or sid picks that Debian suite's WasmEdge in place of the installed one.
 Tools and downloads are cached in $XDG_CACHE_HOME/wasmedge-tract (by default ~/.cache/wasmedge-tract).";
 
+const RACES: &str = "\
+Races:
+  (none)     Single models against LiteRT and OpenVINO: warm, cold and in memory
+  pipelines  The vision tasks against MediaPipe, from a JPEG to a result";
+
 pub fn command() -> Command {
     let own = |name, about| Command::new(name).about(about);
     let file = |arg: Arg| arg.value_parser(value_parser!(PathBuf)).allow_hyphen_values(true);
@@ -51,14 +56,11 @@ pub fn command() -> Command {
         own("bochs", "Test the AVX-512 and AVX-VNNI kernels on an emulated CPU"),
         wrapper(
             "bench",
-            "Race the plugin against LiteRT and OpenVINO: warm, cold and in memory (--help has the options)",
-            arg!([ARGS] "Models and options"),
-        ),
-        wrapper(
-            "pipelines",
-            "Race the vision tasks against MediaPipe, from a JPEG to a result, and compare their landmarks",
-            arg!([ARGS] "A bundle or a detector, photos, and options"),
-        ),
+            "Race models against LiteRT and OpenVINO, or name another race: pipelines (each has --help)",
+            arg!([ARGS] "The race, if any, and then its models and options"),
+        )
+        .after_help(RACES),
+        wrapper("pipelines", "The same as `bench pipelines`", arg!([ARGS] "As for that race")).hide(true),
         wrapper(
             "diverge",
             "Find the first layer of a .tflite model at which the engine and LiteRT disagree",
@@ -114,6 +116,8 @@ mod tests {
             "guest test --help",
             "guest clippy -- -D warnings",
             "bench -h",
+            "bench pipelines --help",
+            "pipelines face.task me.jpg",
             "diverge",
             "fuzz image -runs=1",
             "fuzz --asan image -runs=1",

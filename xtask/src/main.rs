@@ -75,7 +75,7 @@ fn dispatch(matches: &ArgMatches) -> Result<()> {
         ("aarch64", _) => aarch64::test(),
         ("wasmedge-aarch64", args) => become_process(aarch64::wasmedge()?.args(args)),
         ("bochs", _) => bochs::test(),
-        ("bench", args) => become_process(bench::command()?.args(args)),
+        ("bench", args) => become_process(&mut bench::command(args)?),
         ("pipelines", args) => become_process(vision::race()?.args(args)),
         ("diverge", args) => become_process(diverge::command()?.args(args)),
         ("fuzz", _) => {

@@ -1,4 +1,4 @@
-//! The plugin's side of `cargo xtask pipelines`: `pipeline MODEL PHOTO SECONDS`.
+//! The plugin's side of `cargo xtask bench pipelines`: `pipeline MODEL PHOTO SECONDS`.
 //!
 //! It prints the number of things found, and the median time from the photo's bytes to them.
 
