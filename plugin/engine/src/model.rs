@@ -199,8 +199,10 @@ impl Model {
             let (mut cx, is_stored) = (Context::new(config, Arena::exact(account), None), |x: &Tensor| self.owns(x));
             cx.kernels.set_canceller(session.kernels.canceller());
             contain(|| {
-                let (mut plan, mut packer) =
-                    (self.simplified(config, &mut cx, request)?, Packer::new(&self.weights, &is_stored, budget));
+                let (mut plan, mut packer) = (
+                    self.simplified(config, &mut cx, request)?,
+                    Packer::new(&self.weights, &is_stored, self.size(), budget),
+                );
                 plan::compile(&mut cx, &mut packer, &mut plan.graph)?;
                 cx.kernels.release_scratch();
                 let weights = packer.holds.iter().map(|hold| hold.charge);

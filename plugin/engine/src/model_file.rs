@@ -4,6 +4,9 @@ use crate::budget::{Budget, Charge, Hold};
 use crate::error::{Result, error};
 use crate::tensor::Tensor;
 
+/// With the allocator's header, a large file's mapping is a power of two. Linux keeps such a one on huge pages as it grows.
+const HEADER_ROOM: usize = 64;
+
 pub struct ModelFile {
     /// Empty while `shared` has the bytes.
     growing: Vec<u8>,
@@ -26,7 +29,10 @@ impl ModelFile {
         let charge = if self.shared.is_some() { Charge::new(len) } else { self.hold.charge.grown_to(len) };
         let hold = self.hold.budget().hold(charge)?;
         let no_memory = |_| error!(Limit, "the host has no memory for a model of {len} bytes");
-        self.growing.try_reserve(len - self.growing.len()).map_err(no_memory)?;
+        if len > self.growing.capacity() {
+            let capacity = (len + HEADER_ROOM).next_power_of_two() - HEADER_ROOM;
+            self.growing.try_reserve_exact(capacity - self.growing.len()).map_err(no_memory)?;
+        }
         self.growing.extend_from_slice(self.shared.take().as_ref().map_or(&[], Tensor::bytes));
         self.growing.extend_from_slice(piece);
         self.hold = hold;

@@ -15,6 +15,12 @@ use crate::fingerprint::Fingerprint;
 use crate::ops::{Numerics, Quantized, cast, stored_clamp};
 use crate::tensor::{DType, Element, Tensor};
 
+/// From this size on, a second copy of a model's matrices matters more than the few percent of time that packing saves.
+const LARGE_MODEL_BYTES: usize = 16 << 20;
+/// A smaller matrix would save little, and shorter sums would not repay the transposing that reading it in place takes.
+const MIN_OUTPUTS_IN_PLACE: usize = 128;
+const MIN_INPUTS_IN_PLACE: usize = 256;
+
 /// A filter's weights and bias, in the layout that its kernel reads.
 pub(crate) struct Packed {
     pub filter: Filter,
@@ -32,7 +38,7 @@ impl Packed {
         if let Some(packed) = ready {
             return Ok((packed.clone(), None));
         }
-        let packed = recipe()?.pack(cx)?;
+        let packed = recipe()?.pack(cx, false)?;
         cx.arena.budget().hold(packed.charge).map(|hold| (Arc::new(packed), Some(hold)))
     }
 }
@@ -65,8 +71,10 @@ pub(crate) struct Recipe<'a> {
 }
 
 impl Recipe<'_> {
-    pub fn pack(&self, cx: &Context) -> Result<Packed> {
-        let (&Self { filter, bias, .. }, cpu, values) = (self, cx.kernels.cpu(), &lend(cx, self.weights)?);
+    /// Only weights that the model holds, and pays for, may stay in place.
+    fn pack(&self, cx: &Context, stay_in_place: bool) -> Result<Packed> {
+        let (&Self { filter, bias, .. }, cpu, values) =
+            (self, cx.kernels.cpu(), &lend(cx, self.weights, stay_in_place)?);
         let (bytes, kernel) = match self.numerics {
             Numerics::Float => {
                 let bias = bias.map(|bias| cast(cx, bias, DType::F32)).transpose()?;
@@ -110,16 +118,16 @@ impl Recipe<'_> {
 }
 
 /// Weights as the kernels take them, which copies none of the usual types.
-fn lend(cx: &Context, weights: &Tensor) -> Result<kernels::Weights> {
+fn lend(cx: &Context, weights: &Tensor, stay_in_place: bool) -> Result<kernels::Weights> {
     let encoding = match weights.dtype() {
         DType::F32 => Encoding::F32,
         DType::F16 => Encoding::F16,
         DType::U8 => Encoding::U8,
         DType::I8 => Encoding::I8,
-        _ => return lend(cx, &cast(cx, weights, DType::F32)?),
+        _ => return lend(cx, &cast(cx, weights, DType::F32)?, false),
     };
     weights.data()?;
-    Ok(kernels::Weights { bytes: Arc::new(weights.clone()), encoding })
+    Ok(kernels::Weights { bytes: Arc::new(weights.clone()), encoding, stay_in_place })
 }
 
 /// Tells tensors apart. One that lives as long as the model goes by its address. One that a plan has computed, such
@@ -157,13 +165,19 @@ pub(crate) struct Packer<'a> {
     store: &'a WeightStore,
     /// Whether a tensor lives as long as the store.
     is_stored: &'a dyn Fn(&Tensor) -> bool,
+    is_large: bool,
     budget: &'a Budget,
     pub holds: Vec<Hold>,
 }
 
 impl<'a> Packer<'a> {
-    pub fn new(store: &'a WeightStore, is_stored: &'a dyn Fn(&Tensor) -> bool, budget: &'a Budget) -> Self {
-        Self { store, is_stored, budget, holds: Vec::new() }
+    pub fn new(
+        store: &'a WeightStore,
+        is_stored: &'a dyn Fn(&Tensor) -> bool,
+        model_bytes: usize,
+        budget: &'a Budget,
+    ) -> Self {
+        Self { store, is_stored, is_large: model_bytes >= LARGE_MODEL_BYTES, budget, holds: Vec::new() }
     }
 
     pub fn pack(&mut self, cx: &Context, recipe: &Recipe) -> Result<Arc<Packed>> {
@@ -181,7 +195,10 @@ impl<'a> Packer<'a> {
         let packed = match alike.find_map(|entry| entry.packed.upgrade()) {
             Some(packed) if recipe.bias.is_none_or(|bias| bias.len() == recipe.filter.outputs) => packed,
             _ => {
-                let packed = Arc::new(recipe.pack(cx)?);
+                let is_large = self.is_large
+                    && recipe.filter.outputs >= MIN_OUTPUTS_IN_PLACE
+                    && recipe.filter.inputs >= MIN_INPUTS_IN_PLACE;
+                let packed = Arc::new(recipe.pack(cx, is_large && (self.is_stored)(recipe.weights))?);
                 let numerics = recipe.numerics.clone();
                 entries.push(Entry { filter: recipe.filter, numerics, packed: Arc::downgrade(&packed) });
                 packed

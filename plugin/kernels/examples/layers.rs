@@ -18,8 +18,11 @@ const LAYERS: &[Layer] = &[
     ("pointwise", [7, 7], 960, 160, [1, 1], 1),
     ("pointwise", [6, 6], 128, 128, [1, 1], 1),
     ("pointwise", [197, 1], 768, 3072, [1, 1], 1),
-    ("pointwise", [197, 1], 3072, 768, [1, 1], 1),
     ("pointwise", [1, 1], 1280, 1000, [1, 1], 1),
+    ("in place", [128, 1], 384, 1536, [1, 1], 1),
+    ("in place", [197, 1], 768, 3072, [1, 1], 1),
+    ("in place", [197, 1], 3072, 768, [1, 1], 1),
+    ("in place", [1, 1], 1280, 1000, [1, 1], 1),
     ("dense", [32, 32], 16, 16, [3, 3], 1),
     ("dense", [48, 48], 64, 32, [3, 3], 1),
     ("dense", [8, 8], 160, 160, [3, 3], 1),
@@ -68,13 +71,15 @@ fn main() -> Result {
         let (input_len, output_len) = (input[0] * input[1] * channels, output[0] * output[1] * outputs);
         let depth = size[0] * size[1] * inputs;
 
-        let conv = FloatConv::new(cpu, &filter, &Weights::copied(&vec![0.5f32; depth * outputs], Encoding::F32), None)?;
+        let kept = |weights| Weights { stay_in_place: name == "in place", ..weights };
+        let weights = kept(Weights::copied(&vec![0.5f32; depth * outputs], Encoding::F32));
+        let conv = FloatConv::new(cpu, &filter, &weights, None)?;
         let relu6 = Epilogue { residual: None, activation: Activation::Clamp(Clamp { min: 0.0, max: 6.0 }) };
         let (from, to) = (aligned(1.0, input_len), aligned(0.0, output_len));
         let float = fastest(|| conv.run(context, &geometry, from, &relu6, to))?;
 
         let weights = QuantizedWeights {
-            values: &Weights::copied(&vec![7i8; depth * outputs], Encoding::I8),
+            values: &kept(Weights::copied(&vec![7i8; depth * outputs], Encoding::I8)),
             zero_point: 0,
             scales: &[0.01],
         };

@@ -29,6 +29,8 @@ pub struct Context {
     spread: bool,
     /// Filled before a kernel's tasks start, and read by all of them.
     pub(crate) shared: Buffer,
+    /// The same, for what is made from that.
+    pub(crate) operands: Buffer,
 }
 
 /// One thread's working memory, which holds a tile and never a whole image.
@@ -113,6 +115,7 @@ impl Context {
             is_sharing: true,
             spread: false,
             shared: Buffer::metered(meter.clone()),
+            operands: Buffer::metered(meter.clone()),
             meter,
         }
     }
@@ -120,7 +123,7 @@ impl Context {
     /// Frees the scratch memory, which otherwise stays for the next kernel.
     pub fn release_scratch(&mut self) {
         self.scratch.fill_with(|| Scratch::new(&self.meter));
-        self.shared = Buffer::metered(self.meter.clone());
+        [self.shared, self.operands] = [(); 2].map(|()| Buffer::metered(self.meter.clone()));
     }
 
     pub fn cpu(&self) -> Cpu {

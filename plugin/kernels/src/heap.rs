@@ -131,8 +131,7 @@ unsafe impl GlobalAlloc for Heap {
             let moved = match (self.in_region(wanted), self.offset(memory)) {
                 (Some(moved), _) => moved,
                 (None, Some(_)) => advised(System.alloc(wanted), size),
-                // Advice would split the mapping, which the system could then no longer grow without a copy.
-                (None, None) => return System.realloc(memory, layout, size),
+                (None, None) => return advised(System.realloc(memory, layout, size), size),
             };
             if !moved.is_null() {
                 moved.copy_from_nonoverlapping(memory, layout.size().min(size));

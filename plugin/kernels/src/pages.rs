@@ -13,21 +13,23 @@ enum Advice {
 /// Asks the system for all the pages of fresh memory at once, which is cheaper than a fault for each.
 pub fn prefault<T>(memory: &mut [T]) {
     if size_of_val(memory) >= 32 << 10 {
-        advise(memory.as_mut_ptr().cast(), size_of_val(memory), PAGE, Advice::PopulateForWriting);
+        let (start, len) = (memory.as_mut_ptr().cast::<u8>(), size_of_val(memory));
+        let skipped = start.addr().wrapping_neg() % PAGE;
+        advise(start.wrapping_add(skipped), (len - skipped) / PAGE * PAGE, Advice::PopulateForWriting);
     }
 }
 
-/// Asks for huge pages under as much of an allocation as they can cover.
+/// Asks for huge pages under an allocation. The advice covers every page that it touches, because advice on a part of
+/// a mapping splits it, and the system can then no longer grow it without a copy.
 pub(crate) fn prefer_huge_pages(start: *mut u8, len: usize) {
-    advise(start, len, HUGE_PAGE, Advice::HugePages);
+    let before = start.addr() % PAGE;
+    advise(start.wrapping_sub(before), before + len, Advice::HugePages);
 }
 
 /// Where advice is refused, by an old kernel or for other page sizes, the faults come as usual.
-fn advise(start: *mut u8, len: usize, page: usize, advice: Advice) {
-    let skipped = start.addr().wrapping_neg() % page;
-    let (start, len) = (start.wrapping_add(skipped), len.saturating_sub(skipped) / page * page);
+fn advise(start: *mut u8, len: usize, advice: Advice) {
     #[cfg(all(target_os = "linux", not(miri)))]
-    if len > 0 {
+    {
         let advice = match advice {
             Advice::HugePages => libc::MADV_HUGEPAGE,
             Advice::PopulateForWriting => libc::MADV_POPULATE_WRITE,

@@ -50,7 +50,7 @@ pub(crate) fn compile(cx: &mut Context, packer: &mut Packer, graph: &mut Graph) 
 /// The same for a graph that shares its weights with no other. They are charged to the context's budget.
 pub(crate) fn compile_alone(cx: &mut Context, graph: &mut Graph) -> Result<Vec<Hold>> {
     let (store, budget) = (WeightStore::default(), cx.arena.budget().clone());
-    let mut packer = Packer::new(&store, &|_| false, &budget);
+    let mut packer = Packer::new(&store, &|_| false, 0, &budget);
     compile(cx, &mut packer, graph).map(|()| packer.holds)
 }
 

@@ -89,6 +89,10 @@ impl<S: Source, K: OutputStage> Dense<'_, S, K> {
         let ([vertical, horizontal], [image_step, row_step, step]) = (self.axes, self.placement.steps);
         let packed = row_step == step * horizontal.output && image_step == row_step * vertical.output;
         if packed && vertical.is_identity() && horizontal.is_identity() {
+            if let Some(rows) = &self.panels.stored {
+                // SAFETY: the caller's promise.
+                return unsafe { self.linear(context, rows) };
+            }
             // Pixels that ignore their neighbours can be taken as one long row.
             self.axes = [Axis::identity(1), Axis::identity(self.batch * vertical.output * horizontal.output)];
             self.batch = 1;

@@ -12,6 +12,7 @@ mod dot;
 mod dynamic;
 mod filter;
 mod float;
+mod linear;
 mod live;
 mod matmul;
 mod matrix;

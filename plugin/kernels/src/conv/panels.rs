@@ -4,6 +4,7 @@
 //! layer's first run packs a few panels at a time into scratch memory, and only its second run packs them for good.
 
 use super::filter::{Filter, Order, View};
+use super::linear::StoredRows;
 use super::weights::{Encoding, Weights};
 use crate::buffer::Buffer;
 use crate::error::volume;
@@ -33,6 +34,8 @@ pub(super) fn first_channel(index: usize, channels: usize, lanes: usize) -> usiz
 /// dilation or groups keep taps apart. Zeros pad each segment to whole steps.
 pub(super) struct Panels {
     packed: OnceLock<Buffer>,
+    /// Those of a layer that is never packed for good.
+    pub stored: Option<StoredRows>,
     is_finite: OnceLock<bool>,
     /// Until they are packed, the weights, and whether they have been used.
     unpacked: Mutex<Option<(Weights, bool)>>,
@@ -86,6 +89,9 @@ impl Panels {
         let cpu = if per_step == 4 && cpu.operands().are_bytes() && !has_few_outputs { cpu } else { narrow };
         let panels = Self {
             packed: OnceLock::new(),
+            stored: StoredRows::suit(filter, weights, zero_point)
+                .then(|| StoredRows::new(filter, weights))
+                .transpose()?,
             is_finite: OnceLock::new(),
             unpacked: Mutex::new(Some((weights.clone(), false))),
             encoding,
@@ -116,8 +122,8 @@ impl Panels {
 
     /// Once they are packed.
     pub fn bytes(&self) -> usize {
-        size_of::<Self>()
-            + self.count() * if self.is_float16() { self.steps / 2 } else { self.steps + 1 } * self.lanes * 4
+        let packed = self.count() * if self.is_float16() { self.steps / 2 } else { self.steps + 1 } * self.lanes * 4;
+        size_of::<Self>() + self.stored.as_ref().map_or(packed, StoredRows::bytes)
     }
 
     /// Whether the packed weights stay 16 bits wide, two steps in the room of one.
@@ -149,7 +155,7 @@ impl Panels {
         if self.packed.get().is_none() {
             let mut unpacked = self.unpacked.lock().unwrap_or_else(PoisonError::into_inner);
             if let Some((weights, used)) = &mut *unpacked {
-                if !std::mem::replace(used, true) && pixels <= MAX_PIXELS_UNPACKED {
+                if self.stored.is_some() || !std::mem::replace(used, true) && pixels <= MAX_PIXELS_UNPACKED {
                     return Ok(Supply::Unpacked(weights.clone()));
                 }
                 let (mut packed, rows) = (Buffer::default(), &mut Buffer::default());

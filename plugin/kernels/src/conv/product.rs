@@ -1,6 +1,8 @@
 //! The ways to multiply a step of weights by operands, and the loop that does so.
 
+use super::source::Source;
 use crate::isa::{Isa, inlined};
+use std::marker::PhantomData;
 use std::ops::Range;
 
 /// One way to multiply a step of weights by operands.
@@ -10,6 +12,8 @@ pub(super) trait Product: Copy {
     const INTEGER: bool = true;
     /// Whether its weights are [`Isa::WIDENING_SHIFT`] bits too large.
     const SCALED: bool = false;
+    /// Whether the panels hold operands, and the windows weights.
+    const TRANSPOSED: bool = false;
 
     #[inline(always)]
     fn weights<I: Isa>(self, _: I, step: I::Vector, _word: usize) -> I::Vector {
@@ -56,6 +60,34 @@ impl<const INTEGER: bool> Product for StreamingProduct<INTEGER> {
     fn look_ahead<I: Isa>(&mut self, isa: I) {
         isa.prefetch(self.next);
         self.next = self.next.wrapping_add(self.stride);
+    }
+}
+
+/// The same with the two sides in each other's places.
+pub(super) struct Transposed<S>(StreamingProduct<false>, PhantomData<fn(S)>);
+
+impl<S> Transposed<S> {
+    /// At each step it fetches `stride` more bytes, from `next` on.
+    pub fn new(next: *const u8, stride: usize) -> Self {
+        Self(StreamingProduct { next, stride }, PhantomData)
+    }
+}
+
+impl<S> Clone for Transposed<S> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<S> Copy for Transposed<S> {}
+
+impl<S: Source> Product for Transposed<S> {
+    const INTEGER: bool = S::INTEGER;
+    const TRANSPOSED: bool = true;
+
+    #[inline(always)]
+    fn look_ahead<I: Isa>(&mut self, isa: I) {
+        self.0.look_ahead(isa);
     }
 }
 
@@ -151,7 +183,11 @@ pub(super) unsafe fn accumulate<I: Isa, P: Product, const R: usize, const V: usi
             let operand = inlined!(
                 |row: usize, word: usize| isa.splat(windows[row].add(at + 4 * word).cast::<f32>().read_unaligned())
             );
-            let mul_add = inlined!(|a, b, sum| if P::INTEGER { isa.dot(a, b, sum) } else { isa.mul_add(a, b, sum) });
+            let mul_add = inlined!(|a, b, sum| match (P::INTEGER, P::TRANSPOSED) {
+                (true, false) => isa.dot(a, b, sum),
+                (true, true) => isa.dot(b, a, sum),
+                (false, _) => isa.mul_add(a, b, sum),
+            });
             if R == 1 && P::WORDS == 2 {
                 // Each step is used up at once: a row of eight sums leaves no registers for eight vectors of weights.
                 let operands = [operand(0, 0), operand(0, 1)];

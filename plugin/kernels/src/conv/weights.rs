@@ -34,11 +34,13 @@ impl Encoding {
 pub struct Weights {
     pub bytes: Arc<dyn AsRef<[u8]> + Send + Sync>,
     pub encoding: Encoding,
+    /// Whether a fully connected layer reads them where they are, if it can, and packs no copy.
+    pub stay_in_place: bool,
 }
 
 impl Weights {
     pub fn copied<T: Pod>(values: &[T], encoding: Encoding) -> Self {
-        Self { bytes: Arc::new(bytemuck::cast_slice::<T, u8>(values).to_vec()), encoding }
+        Self { bytes: Arc::new(bytemuck::cast_slice::<T, u8>(values).to_vec()), encoding, stay_in_place: false }
     }
 
     pub(super) fn bytes(&self) -> &[u8] {

@@ -6,6 +6,7 @@ use wasmedge_tract_kernels::*;
 struct Case {
     filter: Filter,
     geometry: Geometry,
+    stay_in_place: bool,
 }
 
 fn pair(values: impl Strategy<Value = usize> + Clone) -> impl Strategy<Value = [usize; 2]> {
@@ -48,7 +49,7 @@ fn cases() -> impl Strategy<Value = Case> {
             Geometry { batch, input, output, padding }
         }),
     ];
-    (filter, geometry).prop_map(|(filter, geometry)| Case { filter, geometry })
+    (filter, geometry).prop_map(|(filter, geometry)| Case { filter, geometry, stay_in_place: false })
 }
 
 /// Layers with enough channels and pixels for Winograd's algorithm to pay.
@@ -58,6 +59,7 @@ fn winograd_cases() -> impl Strategy<Value = Case> {
     (inputs, 16..54usize, 1..3usize, image, 0..2usize).prop_map(|(inputs, outputs, batch, input, pad)| Case {
         filter: Filter { size: [3, 3], ..Filter::fully_connected(Order::Ohwi, outputs, inputs) },
         geometry: Geometry { batch, input, output: input.map(|len| len + 2 * pad - 2), padding: [pad; 2] },
+        stay_in_place: false,
     })
 }
 
@@ -67,6 +69,23 @@ fn matrix_vector_cases() -> impl Strategy<Value = Case> {
     (size, 1..300usize, prop_oneof![4 => 1..200usize, 1 => 1..3usize]).prop_map(|(size, inputs, outputs)| Case {
         filter: Filter { size, ..Filter::fully_connected(Order::Ohwi, outputs, inputs) },
         geometry: Geometry { input: size, ..Geometry::rows(1) },
+        stay_in_place: false,
+    })
+}
+
+/// Layers that can read their weights in place. With padding they pack them for each task.
+fn in_place_cases() -> impl Strategy<Value = Case> {
+    let channels = prop_oneof![(1..8usize, 16..260usize), (1..50usize, 16..40usize)];
+    let rows = prop_oneof![9 => 0..56usize, 1 => 240..270usize];
+    let geometry = prop_oneof![
+        6 => rows.prop_map(Geometry::rows),
+        1 => Just(Geometry { batch: 2, input: [3, 4], output: [3, 4], padding: [0, 0] }),
+        1 => Just(Geometry { batch: 1, input: [2, 2], output: [4, 3], padding: [1, 1] }),
+    ];
+    (channels, geometry).prop_map(|((quads, outputs), geometry)| Case {
+        filter: Filter::fully_connected(Order::Ohwi, outputs, 4 * quads),
+        geometry,
+        stay_in_place: true,
     })
 }
 
@@ -83,6 +102,10 @@ impl Case {
 
     fn weights_len(&self) -> usize {
         self.filter.outputs * self.filter.size[0] * self.filter.size[1] * self.filter.inputs
+    }
+
+    fn weights<T: bytemuck::Pod>(&self, values: &[T], encoding: Encoding) -> Weights {
+        Weights { stay_in_place: self.stay_in_place, ..Weights::copied(values, encoding) }
     }
 
     fn source(&self, axis: usize, output: usize, tap: usize) -> Option<usize> {
@@ -155,7 +178,7 @@ impl Case {
     fn floats(&self, mut data: Data) {
         let (input, mut values) = (data.floats(self.input_len()), data.floats(self.weights_len()));
         let weights = if data.below(2) == 0 {
-            Weights::copied(&values, Encoding::F32)
+            self.weights(&values, Encoding::F32)
         } else {
             // Halves from 1/2 up to 1, of either sign.
             let halves: Vec<u16> =
@@ -193,7 +216,7 @@ impl Case {
             table.map_or(value, |table| bytemuck::cast::<u8, T>(table[usize::from(value as i32 as u8)]).to_f32().into())
         };
         let expected: Vec<f64> = sums.into_iter().enumerate().map(finish).collect();
-        let values = Weights::copied(&values, if T::ALL.min.into() < 0 { Encoding::I8 } else { Encoding::U8 });
+        let values = self.weights(&values, if T::ALL.min.into() < 0 { Encoding::I8 } else { Encoding::U8 });
         let weights = QuantizedWeights { values: &values, zero_point, scales: &scales };
         check(
             &expected,
@@ -222,7 +245,7 @@ impl Case {
         sums.iter_mut().zip(scales.iter().cycle()).for_each(|(sum, &scale)| *sum *= f64::from(scale));
         self.check_floats(data, sums, |context, bias, epilogue, output| {
             let weights =
-                QuantizedWeights { values: &Weights::copied(&values, Encoding::I8), zero_point: 0, scales: &scales };
+                QuantizedWeights { values: &self.weights(&values, Encoding::I8), zero_point: 0, scales: &scales };
             let conv = DynamicConv::new(context.cpu(), &self.filter, weights, Some(bias))?;
             repeated(context, |context| conv.run(context, &self.geometry, &input, epilogue, output))
         });
@@ -288,6 +311,25 @@ proptest! {
         let shape = MatMul { batch, rows, depth, columns, transpose_a, transpose_b };
         check(&expected, |_| 1e-5, |context, output| matmul(context, &shape, &a, &b, output));
     }
+
+    #[test]
+    fn weights_that_stay_in_place_match_too(case in in_place_cases(), data in data()) {
+        match data.0 % 3 {
+            0 => case.bytes::<i8>(data),
+            1 => case.dynamic(data),
+            _ => case.floats(data),
+        }
+    }
+}
+
+#[test]
+fn weights_that_stay_in_place_are_not_counted_again() {
+    let (filter, values) = (Filter::fully_connected(Order::Ohwi, 512, 256), vec![0f32; 1 << 17]);
+    let bytes = |stay_in_place| {
+        let weights = Weights { stay_in_place, ..Weights::copied(&values, Encoding::F32) };
+        FloatConv::new(Cpu::detect(), &filter, &weights, None).unwrap().packed_bytes() >> 17
+    };
+    assert_eq!([true, false].map(bytes), [0, 4]);
 }
 
 #[test]
