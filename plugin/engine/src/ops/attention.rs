@@ -4,6 +4,9 @@ use super::FastPath;
 use super::prelude::*;
 use super::shape::reshaped;
 
+/// Shorter sequences do not repay the rounding to 16 bits.
+const MIN_COARSE_LEN: usize = 64;
+
 /// `(queries, keys, values, mask?)`: `softmax(scale * queries x keys + mask) x values`
 pub(crate) struct Attention {
     pub operands: [Heads; 3],
@@ -12,6 +15,8 @@ pub(crate) struct Attention {
     pub between: Vec<Between>,
     /// Whether the result's second and third of four axes are then swapped, perhaps after a reshape.
     pub joins_heads: Option<Regrouping>,
+    /// Whether its operands come from layers that round their inputs to 8 bits.
+    pub is_coarse: bool,
 }
 
 pub(crate) enum Between {
@@ -100,6 +105,7 @@ impl Attention {
             scale: self.scale,
             mask: if let Some(mask) = &mask { Some(strided(mask)?) } else { None },
             joins_heads: self.joins_heads.is_some(),
+            is_coarse: self.is_coarse && rows.min(len) >= MIN_COARSE_LEN,
         };
         attention.is_supported().then_some((attention, result))
     }

@@ -2,10 +2,12 @@
 
 use super::matrix::{Left, Matrix, pairs};
 use super::output_stage::Floats;
+use super::shorts::Columns;
+use crate::buffer::Buffer;
 use crate::context::{Disjoint, Scratch};
 use crate::element::Lanes;
 use crate::error::{check_length, require, volume};
-use crate::isa::{Four, Isa, enter, inlined, vectorized};
+use crate::isa::{Four, Isa, enter, inlined, with_dot_isa};
 use crate::transcendental::exp_of_negative;
 use crate::{Context, Epilogue, Error, Result};
 use std::ops::Range;
@@ -67,6 +69,8 @@ pub struct Attention<'a> {
     pub mask: Option<Heads<'a>>,
     /// Whether the output's second and third axes are swapped, which joins the heads of each query.
     pub joins_heads: bool,
+    /// Whether four digits are enough, as where the operands come from 8-bit layers. Products may then use 16 bits.
+    pub is_coarse: bool,
 }
 
 impl Attention<'_> {
@@ -101,7 +105,7 @@ impl Attention<'_> {
             let (head, share) = ([task / shares / heads, task / shares % heads], task % shares);
             let rows = blocks * share / shares * BLOCK..(blocks * (share + 1) / shares * BLOCK).min(queries);
             // SAFETY: the output has its shape, and no other task has these queries of this head.
-            vectorized!(cpu, isa => unsafe { self.task(isa, head, rows, &output, scratch) })
+            with_dot_isa!(cpu, isa => enter!(isa, unsafe { self.task(isa, head, rows, &output, scratch) }))
         })
     }
 
@@ -120,41 +124,36 @@ impl Attention<'_> {
         let blocks = rows.clone().step_by(BLOCK).map(|top| top..(top + BLOCK).min(rows.end));
         let mut lens = [0; MAX_BLOCKS];
         lens.iter_mut().zip(blocks.clone()).for_each(|(len, rows)| *len = self.visible([image, head], rows));
-        let longest = lens.into_iter().fold(1, usize::max);
+        let method = match queries {
+            ..=FEW_QUERIES => Method::ByRows,
+            _ if self.is_coarse && I::DOTS_SHORTS => Method::Shorts,
+            _ => Method::Floats,
+        };
+        // The scales of shorts follow from what is packed, which must not depend on how the queries are shared out.
+        let others =
+            (method == Method::Shorts && rows.len() < queries).then(|| self.visible([image, head], 0..queries));
+        let longest = lens.into_iter().chain(others).fold(1, usize::max);
 
         let (key_panels, value_panels) = (longest.div_ceil(I::LANES), channels.div_ceil(I::LANES));
-        let packs = usize::from(queries > FEW_QUERIES);
-        let packed = scratch.panel.take::<I::Vector>(packs * (key_panels * depth + value_panels * longest))?;
-        let (keys, values) = packed.split_at_mut(packs * key_panels * depth);
-        for (heads, panels, steps, columns) in
-            [(self.keys, &mut *keys, depth, longest), (self.values, values, longest, channels)]
-        {
-            for (index, panel) in panels.chunks_exact_mut(steps).enumerate() {
-                heads.matrix(image, head).pack(isa, index * I::LANES, columns, panel);
-            }
-        }
+        let [for_keys, for_values] = &mut scratch.packing;
+        let keys = Right::new(isa, method, self.keys.matrix(image, head), [depth, longest], for_keys)?;
+        let values = Right::new(isa, method, self.values.matrix(image, head), [longest, channels], for_values)?;
 
         // Rows of an odd number of vectors spread over the cache's sets.
         let (stride, width) = ((key_panels | 1) * I::LANES, value_panels * I::LANES);
-        let (scores, rest) = scratch.window.take::<f32>(BLOCK * (stride + width + depth))?.split_at_mut(BLOCK * stride);
+        let query_len = depth.div_ceil(I::LANES);
+        let (scores, rest) =
+            scratch.window.take::<f32>(BLOCK * (stride + width + query_len * I::LANES))?.split_at_mut(BLOCK * stride);
         let (mixed, scaled) = rest.split_at_mut(BLOCK * width);
         for (rows, len) in blocks.zip(lens) {
-            for (row, scaled) in rows.clone().zip(scaled.chunks_exact_mut(depth)) {
-                let (query, scale) = (self.queries.starting_at([image, head, row]), isa.splat(self.scale));
-                f32::fill(
-                    isa,
-                    scaled,
-                    inlined!(|at: usize, len: usize| isa.mul(f32::load(isa, &query[at..at + len]), scale)),
-                );
-            }
-            if queries > FEW_QUERIES {
-                let left = Left::new(scaled, [rows.len(), depth], [depth, stride], &mut scratch.rows)?;
-                multiply(isa, left, &keys[..len.div_ceil(I::LANES) * depth], depth, scores)?;
-            } else {
-                for (query, scores) in scaled.chunks_exact(depth).zip(scores.chunks_exact_mut(stride)).take(queries) {
-                    enter!(isa, self.keys.matrix(image, head).multiply_row(isa, query, &mut scores[..len]));
+            let vectors = bytemuck::cast_slice_mut::<f32, I::Vector>(scaled).chunks_exact_mut(query_len);
+            for (row, scaled) in rows.clone().zip(vectors) {
+                let query = &self.queries.starting_at([image, head, row])[..depth];
+                for (scaled, values) in scaled.iter_mut().zip(query.chunks(I::LANES)) {
+                    *scaled = isa.mul(f32::load(isa, values), isa.splat(self.scale));
                 }
             }
+            keys.multiply(isa, (scaled, scores), [rows.len(), depth, len], &mut scratch.rows)?;
 
             let mut totals = [0.0; BLOCK];
             for ((top, scores), totals) in
@@ -166,17 +165,7 @@ impl Attention<'_> {
                 *totals = enter!(isa, exponentiate(isa, bytemuck::cast_slice_mut(scores), len, mask));
             }
 
-            if queries > FEW_QUERIES {
-                let left = Left::new(scores, [rows.len(), len], [stride, width], &mut scratch.rows)?;
-                multiply(isa, left, values, longest, mixed)?;
-            } else {
-                for (weights, mixed) in scores.chunks_exact(stride).zip(mixed.chunks_exact_mut(width)).take(queries) {
-                    enter!(
-                        isa,
-                        self.values.matrix(image, head).multiply_row(isa, &weights[..len], &mut mixed[..channels])
-                    );
-                }
-            }
+            values.multiply(isa, (scores, mixed), [rows.len(), len, channels], &mut scratch.rows)?;
             for ((row, mixed), total) in rows.zip(mixed.chunks_exact(width)).zip(totals) {
                 let row = if self.joins_heads {
                     (image * queries + row) * heads + head
@@ -220,17 +209,90 @@ impl Attention<'_> {
     }
 }
 
-/// Fills whole vectors of `output`, which has a row for each of `left`, from panels of `steps` steps.
-#[inline(always)]
-fn multiply<I: Isa>(isa: I, mut left: Left, panels: &[I::Vector], steps: usize, output: &mut [f32]) -> Result {
-    assert!(left.reach(panels.len() / steps * I::LANES) <= output.len());
-    let out = Floats::new(output, 1, &Epilogue::default())?;
-    for pair in pairs(0..panels.len() / steps) {
-        let panels = &panels[pair.start * steps..pair.end * steps];
-        // SAFETY: as asserted, and the output is borrowed.
-        unsafe { left.multiply(isa, panels, pair.len() * I::LANES, &out, pair.start * I::LANES) };
+#[derive(Clone, Copy, PartialEq)]
+enum Method {
+    ByRows,
+    Floats,
+    Shorts,
+}
+
+/// The keys or the values of one head, as a method reads them.
+enum Right<'a, I: Isa> {
+    InPlace(Matrix<'a>),
+    Panels { panels: &'a [I::Vector], steps: usize },
+    Shorts(Columns<'a, I>),
+}
+
+impl<'a, I: Isa> Right<'a, I> {
+    #[inline(always)]
+    fn new(
+        isa: I,
+        method: Method,
+        matrix: Matrix<'a>,
+        [steps, columns]: [usize; 2],
+        buffer: &'a mut Buffer,
+    ) -> Result<Self> {
+        if method == Method::ByRows {
+            return Ok(Self::InPlace(matrix));
+        }
+        let count = columns.div_ceil(I::LANES);
+        let (panels, scales) = buffer.take::<I::Vector>(count * (steps + 1))?.split_at_mut(count * steps);
+        enter!(isa, {
+            for (index, panel) in panels.chunks_exact_mut(steps).enumerate() {
+                matrix.pack(isa, index * I::LANES, columns, panel);
+            }
+            Ok(match I::DOTS_SHORTS && method == Method::Shorts {
+                true => Self::Shorts(Columns::new(isa, panels, steps, scales)),
+                false => Self::Panels { panels, steps },
+            })
+        })
     }
-    Ok(())
+
+    /// Multiplies the first `rows` by the first `depth` rows and `columns` of this. `left` and `output` have a block of
+    /// rows of whole vectors.
+    #[inline(always)]
+    fn multiply(
+        &self,
+        isa: I,
+        (left, output): (&[f32], &mut [f32]),
+        [rows, depth, columns]: [usize; 3],
+        buffer: &mut Buffer,
+    ) -> Result {
+        let (strides, count) = ([left.len() / BLOCK, output.len() / BLOCK], columns.div_ceil(I::LANES));
+        enter!(isa, {
+            match *self {
+                Self::InPlace(matrix) => {
+                    for (row, output) in
+                        left.chunks_exact(strides[0]).zip(output.chunks_exact_mut(strides[1])).take(rows)
+                    {
+                        matrix.multiply_row(isa, &row[..depth], &mut output[..columns]);
+                    }
+                }
+                Self::Panels { panels, steps } => {
+                    let mut left = Left::new(left, [rows, depth], strides, buffer)?;
+                    assert!(left.reach(count * I::LANES) <= output.len());
+                    let out = Floats::new(output, 1, &Epilogue::default())?;
+                    for pair in pairs(0..count) {
+                        let panels = &panels[pair.start * steps..pair.end * steps];
+                        // SAFETY: as asserted, and the output is borrowed.
+                        unsafe { left.multiply(isa, panels, pair.len() * I::LANES, &out, pair.start * I::LANES) };
+                    }
+                }
+                Self::Shorts(ref shorts) if I::DOTS_SHORTS => {
+                    let sides = (bytemuck::cast_slice(left), bytemuck::cast_slice_mut(output));
+                    shorts.multiply(
+                        isa,
+                        sides,
+                        [rows, depth, count],
+                        strides.map(|stride| stride / I::LANES),
+                        buffer,
+                    )?;
+                }
+                Self::Shorts(_) => unreachable!("only an instruction set with a fast product makes them"),
+            }
+            Ok(())
+        })
+    }
 }
 
 /// Turns the first `len` of each of four rows of scores, plus the mask, into weights. Returns each row's total.

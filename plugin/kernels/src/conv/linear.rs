@@ -16,8 +16,8 @@ use super::weights::{Encoding, Weights};
 use crate::buffer::Buffer;
 use crate::context::{Scratch, TASK_CYCLES};
 use crate::element::Lanes;
-use crate::isa::{Isa, MAX_LANES, enter, inlined, opaque_address, padded};
-use crate::{Context, Result};
+use crate::isa::{Isa, MAX_LANES, enter, inlined, opaque_address, padded, vectorized};
+use crate::{Context, Cpu, Result};
 use std::ops::Range;
 use std::slice;
 
@@ -42,10 +42,11 @@ impl StoredRows {
         weights.stay_in_place && is_matrix && is_plain && is_whole
     }
 
-    pub fn new(filter: &Filter, weights: &Weights) -> Result<Self> {
+    pub fn new(cpu: Cpu, filter: &Filter, weights: &Weights) -> Result<Self> {
         let sum = |output: usize| {
             let row = &weights.bytes()[output * filter.inputs..][..filter.inputs];
-            f32::from_bits(row.iter().fold(0i32, |sum, &byte| sum.wrapping_add((byte as i8).into())) as u32)
+            let add = inlined!(|sum: i32, &byte: &u8| sum.wrapping_add((byte as i8).into()));
+            f32::from_bits(vectorized!(cpu, isa => row.iter().fold(0, add)) as u32)
         };
         let sums = per_channel(if weights.encoding == Encoding::I8 { filter.outputs } else { 0 }, sum)?;
         Ok(Self { weights: weights.clone(), sums })

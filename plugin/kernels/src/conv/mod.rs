@@ -23,6 +23,7 @@ mod panels;
 mod plan;
 mod product;
 mod quantized;
+mod shorts;
 mod source;
 mod tile;
 mod transforms;

@@ -90,7 +90,7 @@ impl Panels {
         let panels = Self {
             packed: OnceLock::new(),
             stored: StoredRows::suit(filter, weights, zero_point)
-                .then(|| StoredRows::new(filter, weights))
+                .then(|| StoredRows::new(cpu, filter, weights))
                 .transpose()?,
             is_finite: OnceLock::new(),
             unpacked: Mutex::new(Some((weights.clone(), false))),

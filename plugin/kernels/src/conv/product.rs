@@ -12,8 +12,11 @@ pub(super) trait Product: Copy {
     const INTEGER: bool = true;
     /// Whether its weights are [`Isa::WIDENING_SHIFT`] bits too large.
     const SCALED: bool = false;
-    /// Whether the panels hold operands, and the windows weights.
-    const TRANSPOSED: bool = false;
+
+    #[inline(always)]
+    fn mul_add<I: Isa>(isa: I, operand: I::Vector, weights: I::Vector, sums: I::Vector) -> I::Vector {
+        if Self::INTEGER { isa.dot(operand, weights, sums) } else { isa.mul_add(operand, weights, sums) }
+    }
 
     #[inline(always)]
     fn weights<I: Isa>(self, _: I, step: I::Vector, _word: usize) -> I::Vector {
@@ -83,7 +86,11 @@ impl<S> Copy for Transposed<S> {}
 
 impl<S: Source> Product for Transposed<S> {
     const INTEGER: bool = S::INTEGER;
-    const TRANSPOSED: bool = true;
+
+    #[inline(always)]
+    fn mul_add<I: Isa>(isa: I, weight: I::Vector, operands: I::Vector, sums: I::Vector) -> I::Vector {
+        if S::INTEGER { isa.dot(operands, weight, sums) } else { isa.mul_add(operands, weight, sums) }
+    }
 
     #[inline(always)]
     fn look_ahead<I: Isa>(&mut self, isa: I) {
@@ -111,6 +118,20 @@ impl Product for SparseProduct<'_> {
 pub(super) struct IntegerProduct;
 
 impl Product for IntegerProduct {}
+
+/// Pairs of `i16` on both sides, whatever the instruction set's operands are.
+#[derive(Clone, Copy)]
+pub(super) struct ShortProduct;
+
+impl Product for ShortProduct {
+    /// Its sums are integers, but not those of [`Isa::dot`].
+    const INTEGER: bool = false;
+
+    #[inline(always)]
+    fn mul_add<I: Isa>(isa: I, operand: I::Vector, weights: I::Vector, sums: I::Vector) -> I::Vector {
+        isa.short_dot(operand, weights, sums)
+    }
+}
 
 /// Bytes that are widened in registers, for weights that are used too little to repay a widened copy.
 #[derive(Clone, Copy)]
@@ -183,18 +204,14 @@ pub(super) unsafe fn accumulate<I: Isa, P: Product, const R: usize, const V: usi
             let operand = inlined!(
                 |row: usize, word: usize| isa.splat(windows[row].add(at + 4 * word).cast::<f32>().read_unaligned())
             );
-            let mul_add = inlined!(|a, b, sum| match (P::INTEGER, P::TRANSPOSED) {
-                (true, false) => isa.dot(a, b, sum),
-                (true, true) => isa.dot(b, a, sum),
-                (false, _) => isa.mul_add(a, b, sum),
-            });
             if R == 1 && P::WORDS == 2 {
                 // Each step is used up at once: a row of eight sums leaves no registers for eight vectors of weights.
                 let operands = [operand(0, 0), operand(0, 1)];
                 for vector in 0..V {
                     let step = isa.read(step.add(vector * panel_len));
                     for word in 0..2 {
-                        sums[0][vector] = mul_add(operands[word], product.weights(isa, step, word), sums[0][vector]);
+                        sums[0][vector] =
+                            P::mul_add(isa, operands[word], product.weights(isa, step, word), sums[0][vector]);
                     }
                     sums[0][vector] = isa.pin(sums[0][vector]);
                 }
@@ -208,7 +225,7 @@ pub(super) unsafe fn accumulate<I: Isa, P: Product, const R: usize, const V: usi
                 for row in 0..R {
                     let operand = operand(row, word);
                     for vector in 0..V {
-                        sums[row][vector] = mul_add(operand, weights[vector], sums[row][vector]);
+                        sums[row][vector] = P::mul_add(isa, operand, weights[vector], sums[row][vector]);
                     }
                 }
             }

@@ -50,6 +50,7 @@ pub(super) fn half_to_tops(half: usize) -> __m128i {
 impl<const VNNI: bool> Isa for Avx2<VNNI> {
     const NAME: &'static str = if VNNI { "avx-vnni" } else { "avx2" };
     const OPERANDS: Operands = if VNNI { Operands::UnsignedBytes } else { Operands::Shorts };
+    const DOTS_SHORTS: bool = true;
     const WIDENING_SHIFT: i32 = 8;
     type Vector = __m256;
     type Half = [u8; 16];
@@ -140,6 +141,13 @@ impl<const VNNI: bool> Isa for Avx2<VNNI> {
         fn dot(a: __m256, b: __m256, sums: __m256) -> __m256 {
             cast(match VNNI {
                 true => _mm256_dpbusd_avx_epi32(cast(sums), cast(a), cast(b)),
+                false => _mm256_add_epi32(cast(sums), _mm256_madd_epi16(cast(a), cast(b))),
+            })
+        }
+
+        fn short_dot(a: __m256, b: __m256, sums: __m256) -> __m256 {
+            cast(match VNNI {
+                true => _mm256_dpwssd_avx_epi32(cast(sums), cast(a), cast(b)),
                 false => _mm256_add_epi32(cast(sums), _mm256_madd_epi16(cast(a), cast(b))),
             })
         }

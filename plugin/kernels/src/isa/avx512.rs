@@ -58,6 +58,7 @@ impl<const VNNI: bool> Isa for Avx512<VNNI> {
     const LANES: usize = 16;
     const REGISTERS: usize = 32;
     const OPERANDS: Operands = if VNNI { Operands::UnsignedBytes } else { Operands::Shorts };
+    const DOTS_SHORTS: bool = true;
     const WIDENING_SHIFT: i32 = 8;
     type Vector = __m512;
     type Half = [u8; 32];
@@ -151,6 +152,13 @@ impl<const VNNI: bool> Isa for Avx512<VNNI> {
         fn dot(a: __m512, b: __m512, sums: __m512) -> __m512 {
             cast(match VNNI {
                 true => _mm512_dpbusd_epi32(cast(sums), cast(a), cast(b)),
+                false => _mm512_add_epi32(cast(sums), _mm512_madd_epi16(cast(a), cast(b))),
+            })
+        }
+
+        fn short_dot(a: __m512, b: __m512, sums: __m512) -> __m512 {
+            cast(match VNNI {
+                true => _mm512_dpwssd_epi32(cast(sums), cast(a), cast(b)),
                 false => _mm512_add_epi32(cast(sums), _mm512_madd_epi16(cast(a), cast(b))),
             })
         }

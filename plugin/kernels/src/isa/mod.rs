@@ -82,6 +82,8 @@ pub trait Isa: Copy + Send + Sync {
     const DOTS_BYTES: bool = Self::OPERANDS.are_bytes();
     /// Whether `dot_block` is faster than the four products that it stands for.
     const DOTS_BLOCKS: bool = false;
+    /// Whether `short_dot` is faster than two multiply-adds of floats.
+    const DOTS_SHORTS: bool = false;
     /// By how many bits the results of `widen_half_scaled` are too large.
     const WIDENING_SHIFT: i32 = 0;
     type Vector: Pod + Send + Sync;
@@ -136,6 +138,14 @@ pub trait Isa: Copy + Send + Sync {
     fn widen_half(self, quads: Self::Vector, half: usize, zero_point: i16) -> Self::Vector;
     /// Adds to each lane of `sums` the dot product of that lane of the [`Isa::OPERANDS`] and of the weights.
     fn dot(self, operands: Self::Vector, weights: Self::Vector, sums: Self::Vector) -> Self::Vector;
+
+    /// `dot` for pairs of `i16`.
+    #[inline(always)]
+    fn short_dot(self, a: Self::Vector, b: Self::Vector, sums: Self::Vector) -> Self::Vector {
+        let shorts = |vector, lane| bytemuck::cast::<f32, [i16; 2]>(self.lane(vector, lane)).map(i32::from);
+        let dot = |[[a, b], [c, d]]: [[i32; 2]; 2]| f32::from_bits((a * c).wrapping_add(b * d) as u32);
+        self.int_add(sums, self.vector(|lane| dot([shorts(a, lane), shorts(b, lane)])))
+    }
 
     /// `dot` for two rows, each with eight bytes of operands, by two vectors of weights. The sums are in the order
     /// that `to_block` gives them.

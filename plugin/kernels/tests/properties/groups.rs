@@ -76,7 +76,7 @@ proptest! {
     #[test]
     fn attention_matches_its_definition(
         shape @ [images, heads, rows, channels] in (1..3usize, 1..4usize, prop_oneof![2 => 1..5usize, 3 => 5..30usize, 1 => 190..200usize], 1..70usize).prop_map(<[usize; 4]>::from),
-        (depth, len, scale, joins_heads) in (1..20usize, prop_oneof![4 => 1..45usize, 1 => 130..150usize], -1.0..1f32, any::<bool>()),
+        (depth, len, scale, joins_heads) in (prop_oneof![9 => 1..40usize, 1 => 130..140usize], prop_oneof![4 => 1..45usize, 1 => 130..150usize], -1.0..1f32, any::<bool>()),
         mut data in data(),
     ) {
         const ORDERS: [[usize; 4]; 4] = [[0, 1, 2, 3], [0, 2, 1, 3], [0, 1, 3, 2], [0, 3, 1, 2]];
@@ -91,8 +91,11 @@ proptest! {
         }
         let [queries, keys, values, mask] = operands.each_ref().map(|(values, steps)| Heads { values, steps: *steps });
         let mask = [None, Some(mask), Some(Heads { steps: [0, 0, 0, 1], ..mask })][data.below(3)];
-        let attention = Attention { shape, depth, len, queries, keys, values, scale, mask, joins_heads };
-        check(&naive_attention(&attention), |_| 1e-5, |context, output| attention.run(context, output));
+        let attention = Attention { shape, depth, len, queries, keys, values, scale, mask, joins_heads, is_coarse: false };
+        let expected = naive_attention(&attention);
+        check(&expected, |_| 1e-5, |context, output| attention.run(context, output));
+        // An eighth of a step of the bytes that values from -1 to 1 would be rounded to.
+        check(&expected, |_| 1e-3, |context, output| Attention { is_coarse: true, ..attention }.run(context, output));
 
         let short = Heads { values: &keys.values[1..], ..keys };
         let (context, output) = (&mut Context::new(Cpu::detect(), 1), &mut vec![0.0; shape.iter().product()]);
@@ -144,4 +147,39 @@ fn a_query_that_sees_no_key_weighs_them_all() {
         joins_heads: false,
     };
     check(&[1.0, 3.0], |_| 1e-6, |context, output| attention.run(context, output));
+}
+
+/// One head of 8 queries over keys of one channel, whose score is the key itself.
+fn coarse_attention<'a>(keys: &'a [f32], values: &'a [f32]) -> Attention<'a> {
+    let [queries, keys, values] = [(&[1.0; 8][..], [0, 0, 1, 1]), (keys, [0, 0, 1, 1]), (values, [0, 0, 1, 1])]
+        .map(|(values, steps)| Heads { values, steps });
+    let (shape, len) = ([1, 1, 8, 1], keys.values.len());
+    Attention {
+        shape,
+        depth: 1,
+        len,
+        queries,
+        keys,
+        values,
+        scale: 1.0,
+        mask: None,
+        joins_heads: false,
+        is_coarse: true,
+    }
+}
+
+#[test]
+fn coarse_attention_keeps_many_slight_weights_beside_a_large_one() {
+    let (mut keys, mut values) = ([-11.5; 4000], [1.0; 4000]);
+    (keys[0], values[0]) = (0.0, 0.0);
+    let attention = coarse_attention(&keys, &values);
+    check(&naive_attention(&attention), |_| 2e-3, |context, output| attention.run(context, output));
+}
+
+#[test]
+fn coarse_attention_hides_no_nan() {
+    let (plain, spoiled) = ([0.5; 3], [0.5, f32::NAN, 0.5]);
+    for attention in [coarse_attention(&plain, &spoiled), coarse_attention(&spoiled, &plain)] {
+        check(&[f64::NAN; 8], |_| 0.0, |context, output| attention.run(context, output));
+    }
 }

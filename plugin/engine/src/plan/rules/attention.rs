@@ -67,7 +67,21 @@ impl<'a> Search<'a> {
         ];
         let operands = [by_queries, by_keys, by_values];
         between.reverse();
-        Some(([queries, keys, values, mask], Attention { operands, scale, between, joins_heads: None }))
+        let is_coarse = [queries, keys, values].iter().all(|&wire| self.is_from_bytes(wire));
+        Some(([queries, keys, values, mask], Attention { operands, scale, between, joins_heads: None, is_coarse }))
+    }
+
+    /// Whether a wire holds the result of a dynamic-range layer, perhaps rearranged or scaled.
+    fn is_from_bytes(&self, wire: Wire) -> bool {
+        let graph = self.graph;
+        let earlier = |&wire: &Wire| {
+            let scaling = graph.producer::<Arithmetic>(wire).filter(|found| graph.constant(found.input(1)).is_some());
+            let moving = graph.producer::<Reshape>(wire).map(|found| found.node);
+            let moving = moving.or(graph.producer::<Transpose>(wire).map(|found| found.node));
+            Some(moving.or(scaling.map(|found| found.node))?.input(0))
+        };
+        let source = std::iter::successors(Some(wire), earlier).take(8).find_map(|wire| graph.producer::<Conv>(wire));
+        source.is_some_and(|layer| matches!(layer.op.numerics, Numerics::Dynamic { grid: None, .. }))
     }
 
     fn regrouping(&mut self, wire: Wire) -> (Wire, Regrouping) {
