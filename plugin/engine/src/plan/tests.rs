@@ -119,6 +119,17 @@ fn attention_is_one_step_with_its_transposes_and_mask() {
 }
 
 #[test]
+fn a_long_attention_after_a_float_layer_keeps_its_digits() {
+    let build = |builder: &mut Builder, inputs: &[Wire]| {
+        let x = conv(builder, inputs[0], Layer::Image { groups: Some(1) }, [1, 1, 4, 8]);
+        let scores = builder.add(MatMul { transpose_a: false, transpose_b: true }, &[x, x]);
+        let weights = builder.add(Softmax { beta: 1.0 }, &[scores]);
+        builder.add(MatMul::default(), &[weights, x])
+    };
+    assert_eq!(steps(&[floats(&[1, 1, 130, 4])], build), ["0", "1+2+3"]);
+}
+
+#[test]
 fn attention_takes_plain_matrices_too() {
     let build = |builder: &mut Builder, inputs: &[Wire]| {
         let scores = builder.add(MatMul { transpose_a: false, transpose_b: true }, &[inputs[0], inputs[1]]);

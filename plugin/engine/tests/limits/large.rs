@@ -60,3 +60,18 @@ fn sessions_of_one_model_draw_different_numbers_without_a_seed() {
     });
     assert!(first[0] != first[1] && first[0] != second[0], "{first:?} {second:?}");
 }
+
+#[test]
+fn a_large_model_runs_in_little_more_memory_than_its_file() {
+    let floats = |len| scattered(len, 16).into_iter().map(|value| value as f32).collect::<Vec<_>>();
+    let (x, weights) = (floats(1024), floats(4 << 20));
+    let (engine, budget) = (Engine::new(Config::default()), Budget::new(18 << 20));
+    let model = engine.load(&lite::dense(1024, &weights), Format::TensorFlowLite, &budget).unwrap();
+    let mut session = engine.session(&model, &budget, SessionOptions::default()).unwrap();
+    session.feed_bytes("x", bytemuck::cast_slice(&x)).unwrap();
+    let expected: Vec<f32> = weights.chunks(1024).map(|row| row.iter().zip(&x).map(|(w, x)| w * x).sum()).collect();
+    for _ in 0..2 {
+        session.run().unwrap();
+        assert!(session.output("y").unwrap().as_slice::<f32>().unwrap() == expected);
+    }
+}

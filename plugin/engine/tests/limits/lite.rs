@@ -5,13 +5,14 @@ use tract_tflite::tflite::*;
 
 type Builder = FlatBufferBuilder<'static>;
 
-/// Operator `n` has code `n`, or else the last. Buffer 1 holds one byte.
+/// Operator `n` has code `n`, or else the last. Buffer 1 holds `constant`.
 fn file(
     mut builder: Builder,
     tensors: &[WIPOffset<Tensor<'static>>],
     [inputs, outputs]: [&[i32]; 2],
     codes: &[i32],
     operators: &[(Vec<i32>, i32)],
+    constant: &[u8],
 ) -> Vec<u8> {
     let b = &mut builder;
     let operator = |(at, (inputs, output)): (usize, &(Vec<i32>, i32))| {
@@ -32,7 +33,7 @@ fn file(
         OperatorCode::create(b, &OperatorCodeArgs { builtin_code: BuiltinOperator(code), ..Default::default() })
     };
     let codes: Vec<_> = codes.iter().map(code).collect();
-    let buffers = [None, Some(b.create_vector(&[7u8]))].map(|data| Buffer::create(b, &BufferArgs { data }));
+    let buffers = [None, Some(b.create_vector(constant))].map(|data| Buffer::create(b, &BufferArgs { data }));
     let model = ModelArgs {
         version: 3,
         operator_codes: Some(b.create_vector(&codes)),
@@ -59,14 +60,14 @@ pub fn chain(links: i32, codes: &[i32], name: &str) -> Vec<u8> {
     let mut b = Builder::new();
     let tensors = [vec![byte(&mut b, "x", 1.0)], vec![byte(&mut b, name, 1.0); links as usize]].concat();
     let operators: Vec<_> = (0..links).map(|link| (vec![link], link + 1)).collect();
-    file(b, &tensors, [&[0], &[links]], codes, &operators)
+    file(b, &tensors, [&[0], &[links]], codes, &operators, &[])
 }
 
 /// One operator that requantises `x` many times, in a model that lists its output many times.
 pub fn concatenation(parts: usize, outputs: usize) -> Vec<u8> {
     let mut b = Builder::new();
     let tensors = [byte(&mut b, "x", 1.0), byte(&mut b, "y", 2.0)];
-    file(b, &tensors, [&[0], &vec![1; outputs]], &[BuiltinOperator::CONCATENATION.0], &[(vec![0; parts], 1)])
+    file(b, &tensors, [&[0], &vec![1; outputs]], &[BuiltinOperator::CONCATENATION.0], &[(vec![0; parts], 1)], &[])
 }
 
 /// A sparse constant whose axes all have this length, and use `list` both for their runs and for their indices.
@@ -92,5 +93,17 @@ pub fn sparse(axes: usize, len: i32, list: &[u8]) -> Vec<u8> {
     let (sparsity, shape) = (Some(SparsityParameters::create(b, &sparsity)), Some(b.create_vector(&vec![len; axes])));
     let constant = TensorArgs { shape, type_: TensorType::INT8, buffer: 1, sparsity, ..Default::default() };
     let tensors = [byte(b, "x", 1.0), Tensor::create(b, &constant)];
-    file(builder, &tensors, [&[0], &[1]], &[], &[])
+    file(builder, &tensors, [&[0], &[1]], &[], &[], &[7])
+}
+
+/// A fully connected layer of floats, from one row `x` to `y`.
+pub fn dense(inputs: i32, weights: &[f32]) -> Vec<u8> {
+    let (mut b, outputs) = (Builder::new(), weights.len() as i32 / inputs);
+    let tensors =
+        [("x", [1, inputs], 0), ("w", [outputs, inputs], 1), ("y", [1, outputs], 0)].map(|(name, shape, buffer)| {
+            let (name, shape) = (Some(b.create_string(name)), Some(b.create_vector(&shape)));
+            Tensor::create(&mut b, &TensorArgs { name, shape, buffer, ..Default::default() })
+        });
+    let codes = [BuiltinOperator::FULLY_CONNECTED.0];
+    file(b, &tensors, [&[0], &[2]], &codes, &[(vec![0, 1], 2)], bytemuck::cast_slice(weights))
 }
