@@ -1,8 +1,8 @@
 //! A product of float matrices by way of 16-bit integers, which is up to twice as fast and good to about four digits.
 //!
-//! Each column on the right is scaled so that its largest value fills 16 bits. Each stretch of a row on the left is
-//! scaled so that its magnitudes add up to as much, and then no sum can overflow. A word holds two values that were a
-//! vector apart, which takes no shuffle.
+//! Each stretch of a row on the left is scaled so that its Euclidean norm fills 16 bits. Each column on the right is
+//! scaled so that its values fit, and no stretch has more than twice that norm. By the Cauchy-Schwarz inequality no sum
+//! then overflows. A word holds two values that were a vector apart, which takes no shuffle.
 
 use super::product::{ShortProduct, accumulate};
 use super::tile::tile_height;
@@ -15,6 +15,8 @@ use bytemuck::cast_slice_mut;
 const STRETCH: usize = 128;
 /// Leaves room for a stretch of rounding errors.
 const FULL_SCALE: f32 = 32_700.0;
+/// Sums of squares start from this, which keeps them clear of zero and of the slow subnormal numbers.
+const FLOOR: f32 = 1e-30;
 
 /// The right side of a product: panels of `steps` floats.
 pub(super) struct Columns<'a, I: Isa> {
@@ -29,12 +31,18 @@ impl<'a, I: Isa> Columns<'a, I> {
     #[inline(always)]
     pub fn new(isa: I, panels: &'a mut [I::Vector], steps: usize, scales: &'a mut [I::Vector]) -> Self {
         for (panel, scale) in panels.chunks_exact_mut(steps).zip(&mut *scales) {
-            let (mut peak, mut faults) = (isa.zero(), isa.zero());
-            for &values in &*panel {
-                (peak, faults) = (isa.max(peak, abs(isa, values)), isa.add(faults, isa.sub(values, values)));
+            let (mut largest, mut faults) = (isa.zero(), isa.zero());
+            for stretch in panel.chunks(STRETCH) {
+                let mut sum = isa.zero();
+                for &values in stretch {
+                    let squares = isa.mul_add(values, values, isa.splat(FLOOR));
+                    (largest, sum) = (isa.max(largest, squares), isa.add(sum, squares));
+                }
+                (largest, faults) =
+                    (isa.max(largest, isa.mul(sum, isa.splat(0.25))), isa.add(faults, isa.sub(sum, sum)));
             }
             let factor;
-            (*scale, factor) = scale_for(isa, isa.add(peak, faults));
+            (*scale, factor) = scale_for(isa, isa.add(largest, faults));
             for word in 0..words::<I>(steps) {
                 let low = word + word / I::LANES * I::LANES;
                 panel[word] = pair(isa, [panel[low], panel.get(low + I::LANES).copied().unwrap_or(isa.zero())], factor);
@@ -121,10 +129,10 @@ impl<'a, I: Isa, const R: usize> Rows<'a, I, R> {
         // SAFETY: there are `R` rows, and it is called with vectors below `len`.
         let read = inlined!(|row: usize, at: usize| unsafe { *floats.get_unchecked(row * from + at) });
         for (start, scales) in (0..len).step_by(STRETCH / I::LANES).zip(&mut *scales) {
-            let (end, mut sums) = (len.min(start + STRETCH / I::LANES), [isa.zero(); MAX_LANES]);
+            let (end, mut sums) = (len.min(start + STRETCH / I::LANES), [isa.splat(FLOOR); MAX_LANES]);
             for at in start..end {
                 for row in 0..R {
-                    sums[row] = isa.add(sums[row], abs(isa, read(row, at)));
+                    sums[row] = isa.mul_add(read(row, at), read(row, at), sums[row]);
                 }
             }
             let (scale, factors) = scale_for(isa, isa.totals(&mut sums[..I::LANES], inlined!(|a, b| isa.add(a, b))));
@@ -146,10 +154,10 @@ fn words<I: Isa>(values: usize) -> usize {
     values / (2 * I::LANES) * I::LANES + (values % (2 * I::LANES)).min(I::LANES)
 }
 
-/// The scale at which a size fills 16 bits, and its inverse. That of a size that is not finite makes results NaN.
+/// The scale at which the root of `square` fills 16 bits, and its inverse. One that is not finite makes results NaN.
 #[inline(always)]
-fn scale_for<I: Isa>(isa: I, size: I::Vector) -> (I::Vector, I::Vector) {
-    let scale = isa.max(isa.splat(f32::MIN_POSITIVE), isa.mul(size, isa.splat(FULL_SCALE.recip())));
+fn scale_for<I: Isa>(isa: I, square: I::Vector) -> (I::Vector, I::Vector) {
+    let scale = isa.mul(isa.sqrt(square), isa.splat(FULL_SCALE.recip()));
     (scale, isa.div(isa.splat(1.0), scale))
 }
 
@@ -157,9 +165,4 @@ fn scale_for<I: Isa>(isa: I, size: I::Vector) -> (I::Vector, I::Vector) {
 fn pair<I: Isa>(isa: I, [low, high]: [I::Vector; 2], factor: I::Vector) -> I::Vector {
     let [low, high] = [isa.round_to_int(isa.mul(low, factor)), isa.round_to_int(isa.mul(high, factor))];
     isa.xor(isa.and(low, isa.int_splat(0xFFFF)), isa.int_shift_left(high, 16))
-}
-
-#[inline(always)]
-fn abs<I: Isa>(isa: I, values: I::Vector) -> I::Vector {
-    isa.and(values, isa.int_splat(i32::MAX))
 }

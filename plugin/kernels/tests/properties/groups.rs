@@ -145,6 +145,7 @@ fn a_query_that_sees_no_key_weighs_them_all() {
         scale: 1.0,
         mask,
         joins_heads: false,
+        is_coarse: false,
     };
     check(&[1.0, 3.0], |_| 1e-6, |context, output| attention.run(context, output));
 }
@@ -182,4 +183,9 @@ fn coarse_attention_hides_no_nan() {
     for attention in [coarse_attention(&plain, &spoiled), coarse_attention(&spoiled, &plain)] {
         check(&[f64::NAN; 8], |_| 0.0, |context, output| attention.run(context, output));
     }
+}
+
+#[test]
+fn coarse_attention_does_not_overflow_on_equal_weights_and_values() {
+    check(&[-3.0; 8], |_| 1e-3, |context, output| coarse_attention(&[0.5; 300], &[-3.0; 300]).run(context, output));
 }
