@@ -2,6 +2,7 @@
 
 mod block;
 mod bound;
+mod repeats;
 
 use std::sync::Arc;
 
@@ -228,7 +229,7 @@ impl Op for Conv {
         let (has_residual, shape) = (operands.len() > 1, bound::with_rank_of(operands.get(1).copied(), &shape));
         let y = cx.launch(&operands, x.dtype(), &shape, move |threads, x, y| {
             let _hold = &hold;
-            Ok(bound.run(threads, &bound.geometry, x.bytes(0), has_residual.then(|| x.get(1)), y)?)
+            Ok(bound.run_whole(threads, x.bytes(0), has_residual.then(|| x.get(1)), y)?)
         })?;
         let y = misfit.map_or(Ok(y.clone()), |residual| self.add_apart(cx, &y, residual))?;
         one(cast(cx, &y, given.dtype())?)
