@@ -6,6 +6,9 @@ use crate::info::TensorInfo;
 use crate::ops::{Affine, cast, dequantize};
 use crate::tensor::{Arena, DType, Element, Layout, Shape, Tensor, size, volume, with_type};
 
+/// A smaller state has too few pages to save any, and is better taken from the pool.
+const MIN_SPARSE_LEN: usize = 1 << 16;
+
 /// A tensor that holds any number of frames along one axis.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Form {
@@ -150,7 +153,10 @@ pub(super) fn decode(cx: &mut Context, info: &TensorInfo, tensor: &Tensor) -> Re
 pub(crate) fn real_zeros(arena: &Arena, input: &TensorInfo) -> Result<Tensor> {
     let unknown = || error!(MissingInput, "input {:?} has no known shape: feed its first value", input.name);
     let shape: Shape = input.shape.as_ref().ok_or_else(unknown)?.iter().map(|len| len.unwrap_or(1)).collect();
-    encode(arena, input, &shape, std::iter::repeat(0.0))
+    match input.dtype {
+        Some(DType::F32) if volume(&shape)? >= MIN_SPARSE_LEN => arena.sparse_zeros(DType::F32, &shape),
+        _ => encode(arena, input, &shape, std::iter::repeat(0.0)),
+    }
 }
 
 #[cfg(test)]

@@ -184,6 +184,18 @@ impl Arena {
         Ok(tensor)
     }
 
+    /// Zeros for a cache that may never fill. If the memory is new, the system finds its pages as they are written.
+    pub fn sparse_zeros(&self, dtype: DType, shape: &[usize]) -> Result<Tensor> {
+        let bytes = volume(shape)? * dtype.size();
+        let used = self.reuse(bytes).and_then(|mut buffer| {
+            Arc::get_mut(&mut buffer)?.bytes_mut()[..bytes].fill(0);
+            Some(buffer)
+        });
+        let buffer = used.map_or_else(|| self.obtain(bytes, |len| bytemuck::allocation::try_zeroed_vec(len).ok()), Ok);
+        let buffer = buffer.map_err(|error| error.within(format_args!("a tensor of {dtype}{shape:?}")))?;
+        Ok(Tensor { dtype, shape: owned(shape), buffer, bytes: 0..bytes })
+    }
+
     pub fn filled<T: Element>(&self, shape: &[usize], value: T) -> Result<Tensor> {
         self.collect(shape, std::iter::repeat(value))
     }
@@ -249,9 +261,8 @@ impl Arena {
     }
 
     fn fresh(&self, bytes: usize) -> Result<Arc<Buffer>> {
-        let (outgrown, len) = (self.outgrown(bytes), bytes + CACHE_LINE);
-        let reservation = self.reserve(len + size_of::<Buffer>())?;
-        let memory = match outgrown {
+        let outgrown = self.outgrown(bytes);
+        self.obtain(bytes, |len| match outgrown {
             Some(mut memory) => memory.try_reserve_exact(len - memory.len()).ok().map(|()| {
                 prefault(memory.spare_capacity_mut());
                 memory.resize(len, 0);
@@ -261,8 +272,14 @@ impl Arena {
                 prefault(&mut memory);
                 memory
             }),
-        };
-        let memory = memory.ok_or_else(|| error!(Limit, "the host cannot allocate {bytes} bytes"))?;
+        })
+    }
+
+    /// Pays for a new buffer, and then has its memory allocated.
+    fn obtain(&self, bytes: usize, allocate: impl FnOnce(usize) -> Option<Vec<u8>>) -> Result<Arc<Buffer>> {
+        let reservation = self.reserve(bytes + CACHE_LINE + size_of::<Buffer>())?;
+        let memory =
+            allocate(bytes + CACHE_LINE).ok_or_else(|| error!(Limit, "the host cannot allocate {bytes} bytes"))?;
         self.pool.iter().for_each(|pool| _ = pool.bytes.fetch_add(bytes, Relaxed));
         Ok(Buffer::aligned(memory, self.pool.as_ref().map(Arc::downgrade).unwrap_or_default(), Some(reservation)))
     }
@@ -278,6 +295,15 @@ mod tests {
         let arena = Arena::pooled(Budget::new(1 << 20));
         let address = arena.alloc(DType::F32, &[1000]).unwrap().bytes().as_ptr();
         assert_eq!(arena.alloc(DType::U8, &[3000]).unwrap().bytes().as_ptr(), address);
+    }
+
+    #[test]
+    fn sparse_zeros_are_paid_for_and_hold_nothing_of_earlier_tensors() {
+        let arena = Arena::pooled(Budget::new(1 << 20));
+        drop(arena.filled(&[600_000], 7u8).unwrap());
+        let zeros = arena.sparse_zeros(DType::U8, &[600_000]).unwrap();
+        assert!(zeros.bytes() == [0; 600_000]);
+        assert_eq!(arena.sparse_zeros(DType::U8, &[600_000]).unwrap_err().kind(), ErrorKind::Limit);
     }
 
     #[test]
