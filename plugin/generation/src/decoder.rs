@@ -12,6 +12,8 @@ use crate::interface::{Interface, LOGITS, MASK, POSITIONS, Pass, TOKENS};
 const MASKED: f32 = -0.7 * f32::MAX;
 /// About how many tokens of a prefill take as long as one decode step, which reads every weight for one token.
 const DECODE_COST: usize = 8;
+/// About how many rows of padding take as long as one token, since only the matrix products and attention skip them.
+const PADDING_PER_TOKEN: usize = 5;
 
 pub(crate) struct Decoder {
     interface: Arc<Interface>,
@@ -56,7 +58,7 @@ impl Decoder {
     /// Runs one pass over some of `tokens` that the cache lacks. It must hold their start, and have room for all.
     pub fn prefill(&mut self, tokens: &[u32]) -> Result<()> {
         let interface = self.interface.clone();
-        let pass = choose(&interface, tokens.len() - self.len());
+        let pass = choose(&interface, tokens.len() - self.len()).0;
         // A chunk that ran past the cache's end would be written in the wrong place, so it starts earlier.
         let start = self.len().min(interface.capacity - pass.len);
         self.tokens.truncate(start);
@@ -84,12 +86,14 @@ impl Decoder {
             self.interface.states.iter().try_for_each(|state| session.feed_back(state, state))?;
             self.joined.push(pass.key.clone());
         }
-        // Padding fills slots that no token looks at before it has written them again.
-        let padded: Vec<u32> = tokens.iter().copied().chain(iter::repeat(0)).take(pass.len).collect();
-        let positions: Vec<u32> = (start..start + pass.len).map(|position| position as u32).collect();
+        // Padding repeats the conversation's first token, in its place. So it attends to one slot, and the engine
+        // multiplies such rows once for all. Any slots that it fills are written again before a token looks at them.
+        let first = self.tokens.iter().chain(tokens).next().map_or(0, |&token| token);
+        let rows = iter::zip(tokens.iter().copied(), start as u32..).chain(iter::repeat((first, 0)));
+        let (padded, positions): (Vec<u32>, Vec<u32>) = rows.take(pass.len).unzip();
         session.feed(TOKENS, DType::I32, &pass.tokens, bytemuck::cast_slice(&padded))?;
         session.feed(POSITIONS, DType::I32, &pass.positions, bytemuck::cast_slice(&positions))?;
-        let visible = (0..pass.len).map(|row| start + tokens.len().min(row + 1));
+        let visible = positions.iter().map(|&position| position as usize + 1);
         match &pass.mask {
             Some((DType::Bool, shape)) => session.feed(MASK, DType::Bool, shape, &mask(visible, capacity, [1, 0]))?,
             Some((dtype, shape)) => {
@@ -108,17 +112,15 @@ fn mask<T: Copy>(rows: impl ExactSizeIterator<Item = usize>, capacity: usize, [o
     mask
 }
 
-/// The pass to begin so many tokens with: the longest that they fill, unless a longer one with padding is less work.
-fn choose(interface: &Interface, count: usize) -> &Pass {
-    let cost = |pass: &Pass| pass.len.max(DECODE_COST);
-    let filled = |count| interface.prefills.iter().rfind(|pass| pass.len <= count).unwrap_or(&interface.decode);
-    let (mut left, mut unpadded_cost) = (count, 0);
-    while left > 0 {
-        let pass = filled(left);
-        (left, unpadded_cost) = (left % pass.len, unpadded_cost + left / pass.len * cost(pass));
-    }
-    let padded = interface.prefills.iter().find(|pass| pass.len > count);
-    padded.filter(|&pass| interface.is_positional && cost(pass) < unpadded_cost).unwrap_or_else(|| filled(count))
+/// The pass to begin so many tokens with, and the work for them all. It is the longest pass that they fill, unless a
+/// longer one with padding is less work.
+fn choose(interface: &Interface, count: usize) -> (&Pass, usize) {
+    let cost = |pass: &Pass, used: usize| used.max(DECODE_COST) + (pass.len - used) / PADDING_PER_TOKEN;
+    let filled = interface.prefills.iter().rfind(|pass| pass.len <= count).unwrap_or(&interface.decode);
+    let rest = Some(count % filled.len).filter(|&rest| rest > 0).map_or(0, |rest| choose(interface, rest).1);
+    let split = (filled, count / filled.len * cost(filled, filled.len) + rest);
+    let padded = interface.prefills.iter().find(|pass| interface.is_positional && pass.len > count);
+    padded.map(|pass| (pass, cost(pass, count))).filter(|padded| padded.1 <= split.1).unwrap_or(split)
 }
 
 #[cfg(test)]
@@ -129,15 +131,16 @@ mod tests {
         let pass = |len| Pass { key: String::new(), len, tokens: Vec::new(), positions: Vec::new(), mask: None };
         let (decode, prefills) = (pass(1), vec![pass(32), pass(128)]);
         let interface = Interface { decode, prefills, states: Vec::new(), capacity: 1024, is_positional };
-        let next = || (count > 0).then(|| choose(&interface, count).len).inspect(|&len| count -= len.min(count));
+        let next = || (count > 0).then(|| choose(&interface, count).0.len).inspect(|&len| count -= len.min(count));
         iter::from_fn(next).collect()
     }
 
     #[test]
     fn a_prompt_is_cut_into_the_passes_that_are_least_work() {
-        assert_eq!(passes(3, true), [1, 1, 1]);
+        assert_eq!(passes(1, true), [1]);
         assert_eq!(passes(20, true), [32]);
         assert_eq!(passes(33, true), [32, 1]);
+        assert_eq!(passes(77, true), [32, 32, 32]);
         assert_eq!(passes(120, true), [128]);
         assert_eq!(passes(300, true), [128, 128, 32, 32]);
     }
