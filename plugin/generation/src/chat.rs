@@ -47,6 +47,12 @@ struct Reply {
     tokens: Vec<u32>,
     prompt_len: usize,
     max_tokens: usize,
+    writer: Writer,
+}
+
+/// A step works on a copy, so that one which fails has changed nothing.
+#[derive(Clone)]
+struct Writer {
     sampler: Sampler,
     stream: TextStream,
     /// Text that may be the start of a stop.
@@ -116,9 +122,8 @@ impl Chat {
             ));
         }
         self.add(Role::Assistant, "")?;
-        let (max_tokens, stream, held) =
-            (options.max_tokens.unwrap_or(usize::MAX), TextStream::default(), String::new());
-        self.reply = Some(Reply { tokens, prompt_len, max_tokens, sampler, stream, held });
+        let writer = Writer { sampler, stream: TextStream::default(), held: String::new() };
+        self.reply = Some(Reply { tokens, prompt_len, max_tokens: options.max_tokens.unwrap_or(usize::MAX), writer });
         Ok(prompt_len)
     }
 
@@ -134,29 +139,30 @@ impl Chat {
         }
         let logits = self.decoder.decode(last)?;
         allowance.take(logits.len() * Sampler::BYTES_PER_TOKEN)?;
-        let token = reply.sampler.pick(logits, &self.model.suppressed)?;
-        let step = reply.accept(token, &self.model, allowance)?;
+        let mut writer = reply.writer.clone();
+        let step = writer.write(logits, reply, &self.model, allowance)?;
         if let (Some(message), Some(memory)) = (self.messages.last_mut(), self.memory.last_mut()) {
             memory.grow(2 * step.text.len())?;
             message.text += &step.text;
         }
+        reply.tokens.extend(step.token);
+        reply.writer = writer;
         self.reply.take_if(|_| step.ending.is_some());
         Ok(step)
     }
 }
 
-impl Reply {
-    fn accept(&mut self, token: u32, model: &LanguageModel, allowance: &Allowance) -> Result<Step> {
-        let LanguageModel { tokenizer, stops, .. } = model;
-        let token = Some(token).filter(|&token| !stops.is_stop(token, tokenizer));
+impl Writer {
+    fn write(&mut self, logits: &[f32], reply: &Reply, model: &LanguageModel, allowance: &Allowance) -> Result<Step> {
+        let LanguageModel { tokenizer, stops, suppressed, .. } = model;
+        let token = Some(self.sampler.pick(logits, suppressed)?).filter(|&token| !stops.is_stop(token, tokenizer));
         if let Some(token) = token {
             self.held += &self.stream.push(token, tokenizer, allowance)?;
-            self.tokens.push(token);
         }
-        let mut ending = match token {
+        let mut ending = match token.map(|_| reply.tokens.len() + 1) {
             None => Some(Ending::Stop),
-            Some(_) if self.tokens.len() - self.prompt_len >= self.max_tokens => Some(Ending::MaxTokens),
-            Some(_) => (self.tokens.len() >= model.context_len()).then_some(Ending::ContextFull),
+            Some(len) if len - reply.prompt_len >= reply.max_tokens => Some(Ending::MaxTokens),
+            Some(len) => (len >= model.context_len()).then_some(Ending::ContextFull),
         };
         if ending.is_some() {
             self.held += &self.stream.held(tokenizer, allowance)?;
@@ -169,6 +175,6 @@ impl Reply {
             None if ending.is_some() => self.held.len(),
             None => stops.settled_len(&self.held),
         };
-        Ok(Step { read: self.prompt_len, token, text: self.held.drain(..len).collect(), ending })
+        Ok(Step { read: reply.prompt_len, token, text: self.held.drain(..len).collect(), ending })
     }
 }

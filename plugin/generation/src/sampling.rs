@@ -18,6 +18,7 @@ pub struct Sampling {
     pub seed: Option<u64>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Sampler {
     temperature: f32,
     top_k: usize,

@@ -139,6 +139,29 @@ fn chats_share_the_weights_and_nothing_else() {
 }
 
 #[test]
+fn a_step_that_is_refused_its_memory_can_be_taken_again() {
+    let (mut chat, sampling) =
+        (Host::new().chat("qwen"), Sampling { seed: Some(3), top_k: Some(9), ..TWELVE.sampling });
+    let options = ReplyOptions { sampling, ..TWELVE };
+    let (expected, mut tokens, mut text) = (ask(&mut chat, "Hi", options).unwrap(), Vec::new(), String::new());
+    chat.clear();
+    chat.send("Hi", options, &allowance()).unwrap();
+    loop {
+        // Each of a step's requests is refused in turn.
+        let granting = |mut count: usize| {
+            let refusal = || wasmedge_tract_text::Error::Limit("refused".into());
+            Allowance::new(Duration::MAX, move |_| count.checked_sub(1).map(|left| count = left).ok_or_else(refusal))
+        };
+        let step = (0..100).find_map(|count| chat.step(&granting(count)).ok()).unwrap();
+        tokens.extend(step.token);
+        text += &step.text;
+        if step.ending.is_some() {
+            break assert_eq!((tokens, text), (expected.tokens, expected.text));
+        }
+    }
+}
+
+#[test]
 fn a_full_context_loses_nothing() {
     let (mut chat, turns) = (Host::new().chat("qwen"), &conversations("qwen")[1]);
     assert_turn(&mut chat, &turns[0]);

@@ -8,7 +8,7 @@ use crate::error::Result;
 const MAX_HELD_TOKENS: usize = 16;
 
 /// Gives whole characters only. A token may hold part of one, and its text may depend on the token before it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct TextStream {
     ids: Vec<u32>,
     /// How many of them have been given as text, and stay only as context.
