@@ -13,7 +13,8 @@ Tools and downloads are cached in $XDG_CACHE_HOME/wasmedge-tract (by default ~/.
 const RACES: &str = "\
 Races:
   (none)     Single models against LiteRT and OpenVINO: warm, cold and in memory
-  pipelines  The vision tasks against MediaPipe, from a JPEG to a result";
+  pipelines  The vision tasks against MediaPipe, from a JPEG to a result
+  language   A language model against LiteRT-LM and llama.cpp, or its replies against LiteRT's";
 
 pub fn command() -> Command {
     let own = |name, about| Command::new(name).about(about);
@@ -56,7 +57,7 @@ pub fn command() -> Command {
         own("bochs", "Test the AVX-512 and AVX-VNNI kernels on an emulated CPU"),
         wrapper(
             "bench",
-            "Race models against LiteRT and OpenVINO, or name another race: pipelines (each has --help)",
+            "Race models against LiteRT and OpenVINO, or name another race, as `help bench` lists them",
             arg!([ARGS] "The race, if any, and then its models and options"),
         )
         .after_help(RACES),

@@ -7,8 +7,7 @@ use anyhow::Result;
 
 use crate::assets::{FACE_DETECTOR, PASSERS_BY, POINTING_MEN, PORTRAIT};
 use crate::process::run;
-use crate::wasmedge::WasmEdge;
-use crate::{build, guest, paths, python};
+use crate::{bench, build, guest, paths};
 
 /// Fills `dist/vision` with real bundles, their models and some photos.
 pub fn assets() -> Result<PathBuf> {
@@ -17,7 +16,8 @@ pub fn assets() -> Result<PathBuf> {
         let file = photo.fetch()?;
         build::install(&file, &folder.join(file.file_name().unwrap_or_default()))?;
     }
-    run(Command::new("python3").arg(scripts().join("bundles.py")).arg(FACE_DETECTOR.wheel()?).arg(&folder))?;
+    let script = paths::root().join("tests/vision/bundles.py");
+    run(Command::new("python3").arg(script).arg(FACE_DETECTOR.wheel()?).arg(&folder))?;
     Ok(folder)
 }
 
@@ -27,17 +27,8 @@ pub fn race() -> Result<Command> {
     build::plugin()?;
     build::examples()?;
     run(guest::cargo("build")?.args(["--package", "guest-tests", "--bin", "pipeline"]))?;
-    let wasmedge = WasmEdge::preferred()?.command();
-    let mut script = python::with(&scripts().join("requirements.txt"))?;
-    script.arg(scripts().join("race.py")).env("WASMEDGE_PLUGIN_PATH", paths::plugin());
+    let mut script = bench::script("tests/vision/race.py")?;
     script.arg("--guest").arg(guest::artifacts().join("pipeline.wasm"));
     script.arg("--landmarks").arg(paths::examples().join("landmarks.wasm"));
-    for word in [wasmedge.get_program()].into_iter().chain(wasmedge.get_args()) {
-        script.arg(format!("--wasmedge={}", word.display()));
-    }
     Ok(script)
-}
-
-fn scripts() -> PathBuf {
-    paths::root().join("tests/vision")
 }
