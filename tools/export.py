@@ -7,6 +7,7 @@ speech    model.tflite and tokenizer.json from a Whisper model, for transcribe.w
 """
 
 import argparse
+import json
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -65,15 +66,41 @@ def save_tokenizer(job: Job) -> Any:
     return tokenizer
 
 
-def convert_encoder(job: Job, model: torch.nn.Module, output: str) -> None:
+def convert_encoder(job: Job, model: torch.nn.Module, output: str, is_first_only: bool = False) -> None:
+    def encode(**inputs: torch.Tensor) -> Tensors:
+        values = model(**inputs)[output]
+        return {output: values[:, 0] if is_first_only else values}
+
     names = save_tokenizer(job).model_input_names
     sample = {name: torch.ones(1, job.length or 128, dtype=torch.int32) for name in names}
-    convert(job, model, serving_default=(lambda **inputs: {output: model(**inputs)[output]}, sample))
+    convert(job, model, serving_default=(encode, sample))
+
+
+def pools_first_token(source: str) -> bool:
+    """Whether a sentence-transformers model takes its first token's vector, and not the mean. Others are refused."""
+
+    def read(name: str) -> Any:
+        file = transformers.utils.cached_file(source, name, _raise_exceptions_for_missing_entries=False)
+        return json.loads(Path(file).read_text(encoding="utf-8")) if file else []
+
+    steps = []
+    for module in read("modules.json"):
+        kind = module["type"].rpartition(".")[2]
+        if kind == "Pooling":
+            config = dict(read(f"{module['path']}/config.json"))
+            modes = [key.split("_")[2] for key, is_on in config.items() if key.startswith("pooling_mode_") and is_on]
+            steps.append("+".join(modes) or str(config.get("pooling_mode")))
+        elif kind not in ("Transformer", "Normalize"):
+            steps.append(kind)
+    if steps not in ([], ["mean"], ["cls"]):
+        raise SystemExit(f"{source} makes its vector by {', then '.join(steps)}, and only mean or cls can be exported")
+    return steps == ["cls"]
 
 
 def embed(job: Job) -> None:
-    """The model gives a vector for each token, and the plugin takes their mean."""
-    convert_encoder(job, transformers.AutoModel.from_pretrained(job.source), "last_hidden_state")
+    """Where the model gives a vector for each token, the plugin takes their mean."""
+    is_first_only = pools_first_token(job.source)
+    convert_encoder(job, transformers.AutoModel.from_pretrained(job.source), "last_hidden_state", is_first_only)
 
 
 def classify(job: Job) -> None:
