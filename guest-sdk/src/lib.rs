@@ -24,7 +24,7 @@
 //! | Read classes, boxes and masks | [`Session::top_k`], [`Session::detections`], [`Session::mask`] |
 //! | Embed and classify text | [`Tokenizer`], [`Session::embed`] |
 //! | Chat with a language model | [`generation`] |
-//! | Decode and transcribe recordings | [`sound`] |
+//! | Decode, classify and transcribe recordings | [`sound`] |
 //! | Run in a tight loop, or in the background | [`Binding`], [`Session::start`] |
 //! | Keep code written for `wasmedge_tensorflow_interface` | [`Session::new`], [`TFSession`], [`TFLiteSession`] |
 
@@ -34,6 +34,7 @@ mod element;
 mod error;
 pub mod generation;
 pub mod imaging;
+mod metadata;
 mod model;
 mod record;
 mod results;

@@ -118,3 +118,15 @@ fn transcribe_hears_the_same_in_every_lossless_format() {
         transcribe("stereo.wav --language xx").assert_fails("no language `xx`");
     }
 }
+
+#[test]
+fn listen_prints_each_window_of_a_recording_at_another_rate() {
+    let files = ["tests/models/levels.tflite", "tests/models/affine.tflite", "plugin/audio/tests/fixtures/stereo.mp3"];
+    for host in hosts().map(|host| with_files(host, &files)) {
+        let text = host.example("listen levels.tflite stereo.mp3 --top 1").text().to_owned();
+        assert!(text.lines().count() == 4 && text.starts_with("0.00\t0.05\thighest 0."), "{text}");
+        let only = parsed(host.example("listen levels.tflite stereo.mp3 --rate 2000 --json"));
+        assert_eq!([&only["end"], &only["classes"][2]["label"]], [&json!(0.2), &json!("lowest")]);
+        host.example("listen affine.tflite stereo.mp3").assert_fails("state its rate or features");
+    }
+}

@@ -57,6 +57,12 @@ def colors() -> tuple[Tensors, Tensors]:
     return [picture], [tf.reduce_mean(picture, [1, 2], name="scores")]
 
 
+def levels() -> tuple[Tensors, Tensors]:
+    """Classifies 400 samples by their highest value, their mean and their lowest value."""
+    sound = v1.placeholder(tf.float32, [1, 400], "sound")
+    return [sound], [tf.stack([f(sound, 1) for f in (tf.reduce_max, tf.reduce_mean, tf.reduce_min)], 1, "scores")]
+
+
 def segmenter() -> tuple[Tensors, Tensors]:
     """Scores each pixel as red, green or blue."""
     picture = v1.placeholder(tf.float32, [1, 4, 8, 3], "picture")
@@ -175,25 +181,36 @@ def quantized(network: Network) -> bytes:
     )
 
 
-def with_labels(model: bytes, labels: list[str]) -> bytes:
-    """Packs labels for the first output as TFLite's metadata does: a flatbuffer in the model, and a zip after it."""
+def with_labels(model: bytes, labels: list[str], rate: int = 0) -> bytes:
+    """Packs labels for the first output as TFLite's metadata does: a flatbuffer in the model, and a zip after it.
+
+    With a rate, it also says that the first input is one channel of sound.
+    """
     builder = flatbuffers.Builder()
 
-    def table(slot: int, child: int, byte: tuple[int, int] | None = None) -> int:
+    def table(children: dict[int, int], byte: tuple[int, int] | None = None) -> int:
         builder.StartObject(8)
-        builder.PrependUOffsetTRelativeSlot(slot, child, 0)
+        for slot, child in children.items():
+            builder.PrependUOffsetTRelativeSlot(slot, child, 0)
         if byte:
             builder.PrependInt8Slot(*byte, 0)
         return int(builder.EndObject())
 
-    def holding(slot: int, child: int) -> int:
+    def only(child: int) -> int:
         builder.StartVector(4, 1, 4)
         builder.PrependUOffsetTRelative(child)
-        return table(slot, builder.EndVector())
+        return int(builder.EndVector())
 
     name, type_is_axis_labels, associated_files, output_tensors, subgraphs = 0, (2, 2), 6, 3, 3
-    file = table(name, builder.CreateString("labels.txt"), type_is_axis_labels)
-    builder.Finish(holding(subgraphs, holding(output_tensors, holding(associated_files, file))), b"M001")
+    file = table({name: builder.CreateString("labels.txt")}, type_is_axis_labels)
+    subgraph = {output_tensors: only(table({associated_files: only(file)}))}
+    if rate:
+        sample_rate, channels, type_is_audio, properties, content, input_tensors = 0, 1, (0, 4), 1, 3, 2
+        builder.StartObject(2)
+        builder.PrependUint32Slot(sample_rate, rate, 0)
+        builder.PrependUint32Slot(channels, 1, 0)
+        subgraph[input_tensors] = only(table({content: table({properties: builder.EndObject()}, type_is_audio)}))
+    builder.Finish(table({subgraphs: only(table(subgraph))}), b"M001")
 
     parsed = schema.ModelT.InitFromPackedBuf(model, 0)
     buffer, entry = schema.BufferT(), schema.MetadataT()
@@ -318,6 +335,7 @@ def main() -> None:
         "graph.pb": frozen(graph),
         "decoder.tflite": decoder(),
         "half_supported.tflite": half_supported(),
+        "levels.tflite": with_labels(lite(levels), ["highest", "mean", "lowest"], rate=8000),
         "mtcnn_interface.pb": frozen(mtcnn_interface),
         "running_total.tflite": running_total(),
         "segmenter.tflite": lite(segmenter),

@@ -72,18 +72,27 @@ struct Args {
     /// give the model frames of so many cepstral coefficients
     #[argh(option)]
     mfcc: Option<u32>,
-    /// milliseconds in an audio frame (default: 25)
-    #[argh(option, default = "25.0")]
-    frame_ms: f32,
-    /// milliseconds from one audio frame to the next (default: 10)
-    #[argh(option, default = "10.0")]
-    frame_hop_ms: f32,
+    /// give the model the frames of TensorFlow's micro-speech front end, as wake-word models take them
+    #[argh(switch)]
+    micro_speech: bool,
+    /// milliseconds in an audio frame (default: 25, or for --micro-speech 30)
+    #[argh(option)]
+    frame_ms: Option<f32>,
+    /// milliseconds from one audio frame to the next (default: 10, or for --micro-speech 20)
+    #[argh(option)]
+    frame_hop_ms: Option<f32>,
     /// the lower edge of the bands, in hertz (default: 125)
     #[argh(option, default = "125.0")]
     lowest: f32,
-    /// the upper edge of the bands, in hertz (default: 3800)
-    #[argh(option, default = "3800.0")]
-    highest: f32,
+    /// the upper edge of the bands, in hertz (default: 3800, or for --micro-speech 7500)
+    #[argh(option)]
+    highest: Option<f32>,
+}
+
+impl Args {
+    fn has_features(&self) -> bool {
+        self.bands.is_some() || self.mfcc.is_some() || self.micro_speech
+    }
 }
 
 fn main() -> Result<()> {
@@ -95,7 +104,7 @@ fn main() -> Result<()> {
     if let (Some(found), Some(wanted)) = (signal.rate, args.rate) {
         ensure!(found == wanted, "the file has {found} samples a second, not {wanted}: resample it first");
     }
-    if let ([input], None, false) = (session.inputs(), args.bands.or(args.mfcc), args.waveform) {
+    if let ([input], false) = (session.inputs(), args.has_features() || args.waveform) {
         signal.check_waveform(input)?;
     }
 
@@ -151,14 +160,18 @@ fn stream_options(args: &Args, rate: Option<u32>) -> Result<StreamOptions> {
     if let Some(axis) = args.time_axis {
         options = options.time_axis(axis);
     }
-    if args.bands.is_none() && args.mfcc.is_none() {
+    if !args.has_features() {
         return Ok(options);
     }
     let (rate, bands) = (rate.context("audio features need --rate")?, args.bands.unwrap_or(40));
     let samples = |ms: f32| (ms * rate as f32 / 1000.0).round() as u32;
-    let features =
-        args.mfcc.map_or(AudioFeatures::log_mel(rate, bands), |count| AudioFeatures::mfcc(rate, count).bands(bands));
-    Ok(options.features(
-        features.window(samples(args.frame_ms)).hop(samples(args.frame_hop_ms)).frequencies(args.lowest, args.highest),
-    ))
+    let (features, [frame_ms, hop_ms, highest]) = match (args.mfcc, args.micro_speech) {
+        (None, false) => (AudioFeatures::log_mel(rate, bands), [25.0, 10.0, 3800.0]),
+        (Some(count), false) => (AudioFeatures::mfcc(rate, count), [25.0, 10.0, 3800.0]),
+        (None, true) => (AudioFeatures::micro_speech(rate), [30.0, 20.0, 7500.0]),
+        (Some(_), true) => bail!("pass either --mfcc or --micro-speech"),
+    };
+    let features = features.bands(bands).frequencies(args.lowest, args.highest.unwrap_or(highest));
+    let [window, hop] = [args.frame_ms.unwrap_or(frame_ms), args.frame_hop_ms.unwrap_or(hop_ms)].map(samples);
+    Ok(options.features(features.window(window).hop(hop)))
 }

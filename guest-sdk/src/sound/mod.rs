@@ -1,4 +1,4 @@
-//! Decodes recordings on the host, and transcribes speech.
+//! Decodes recordings on the host, [classifies](SoundClassifier) them and transcribes speech.
 //!
 //! ```no_run
 //! use wasmedge_tract_guest::sound::{Sound, Transcriber};
@@ -11,6 +11,7 @@
 //! # Ok::<(), wasmedge_tract_guest::Error>(())
 //! ```
 
+mod classifier;
 mod transcriber;
 mod vocabulary;
 
@@ -18,6 +19,7 @@ use std::fs;
 use std::ops::Range;
 use std::path::Path;
 
+pub use classifier::{SoundClassifier, SoundClassifierOptions, Window};
 pub use transcriber::{Segment, Transcriber};
 
 use crate::element::zeros;

@@ -114,7 +114,8 @@ impl StreamOptions {
     }
 }
 
-/// Log-mel or MFCC frames, as `tf.signal` computes them. Use the settings that the model was trained with.
+/// Log-mel or MFCC frames as `tf.signal` computes them, or the micro-speech front end's. Use the settings that the
+/// model was trained with.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct AudioFeatures {
@@ -123,10 +124,17 @@ pub struct AudioFeatures {
     hop: u32,
     fft_length: u32,
     bands: u32,
-    coefficients: Option<u32>,
+    kind: Kind,
     frequencies: [f32; 2],
     power: bool,
     log_offset: f32,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Kind {
+    LogMel,
+    Mfcc { coefficients: u32 },
+    MicroSpeech,
 }
 
 impl AudioFeatures {
@@ -138,7 +146,7 @@ impl AudioFeatures {
             hop: sample_rate / 100,
             fft_length: 0,
             bands,
-            coefficients: None,
+            kind: Kind::LogMel,
             frequencies: [125.0, 3800.0],
             power: false,
             log_offset: 1e-6,
@@ -147,7 +155,16 @@ impl AudioFeatures {
 
     /// Frames of so many cepstral coefficients, by default from 40 bands.
     pub fn mfcc(sample_rate: u32, coefficients: u32) -> Self {
-        Self { coefficients: Some(coefficients), ..Self::log_mel(sample_rate, 40) }
+        Self { kind: Kind::Mfcc { coefficients }, ..Self::log_mel(sample_rate, 40) }
+    }
+
+    /// The frames of TensorFlow's micro-speech front end, which wake-word models take, for samples from -1 to 1.
+    ///
+    /// Its defaults are its own: 40 bands from 125 to 7500 Hz, over 30 ms, every 20 ms. Only those can be changed.
+    pub fn micro_speech(sample_rate: u32) -> Self {
+        let samples = |ms: u64| (u64::from(sample_rate) * ms / 1000) as u32;
+        let features = Self { kind: Kind::MicroSpeech, ..Self::log_mel(sample_rate, 40) };
+        features.window(samples(30)).hop(samples(20)).frequencies(125.0, 7500.0)
     }
 
     /// The samples in a frame. The default is 25 ms.
@@ -185,9 +202,22 @@ impl AudioFeatures {
         Self { log_offset, ..self }
     }
 
+    pub(crate) fn sample_rate(self) -> u32 {
+        self.sample_rate
+    }
+
+    /// The values in a frame.
+    pub(crate) fn width(self) -> u32 {
+        if let Kind::Mfcc { coefficients } = self.kind { coefficients } else { self.bands }
+    }
+
     fn words(self) -> [u32; 11] {
         let Self { window, hop, fft_length, bands, frequencies: [lowest, highest], .. } = self;
-        let (kind, coefficients) = self.coefficients.map_or((1, 0), |coefficients| (2, coefficients));
+        let (kind, coefficients) = match self.kind {
+            Kind::LogMel => (1, 0),
+            Kind::Mfcc { coefficients } => (2, coefficients),
+            Kind::MicroSpeech => (3, 0),
+        };
         let [rate, lowest, highest, log_offset] =
             [self.sample_rate as f32, lowest, highest, self.log_offset].map(f32::to_bits);
         [kind, rate, window, hop, fft_length, bands, coefficients, lowest, highest, self.power.into(), log_offset]

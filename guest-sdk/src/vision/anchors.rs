@@ -7,7 +7,7 @@ use crate::imaging::Rect;
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Anchors(
     /// The centre and the size of each, as the host takes them.
-    pub(super) Vec<[[u8; 4]; 4]>,
+    pub(crate) Vec<[[u8; 4]; 4]>,
 );
 
 impl Anchors {

@@ -1,8 +1,8 @@
 use std::path::Path;
 
 use super::input::{Framing, Preparation};
-use super::metadata::Metadata;
 use crate::imaging::Image;
+use crate::metadata::Metadata;
 use crate::{Class, Labels, Result, Session};
 
 /// Tells what a photo shows.

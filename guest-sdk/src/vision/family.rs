@@ -1,9 +1,9 @@
 //! Tells what kind of detector a model is, from its metadata and its shapes.
 
 use super::input::{Framing, Input, Preparation};
-use super::metadata::Metadata;
 use super::{Anchors, BoxOrder, Head, Suppression};
 use crate::error::{Result, error};
+use crate::metadata::Metadata;
 use crate::{Labels, Session};
 
 /// More than any detector has. It bounds the anchors that are made for a shape which a file claims.

@@ -68,9 +68,9 @@ pub struct Head {
     /// The output that holds the masks' prototypes, laid out as the input is. A row of `boxes` ends with their weights.
     pub prototypes: Option<String>,
     /// Whether one score is followed by the class's number.
-    pub(super) numbered: bool,
+    pub(crate) numbered: bool,
     /// Whether `scale` is left out where positions turn out to run from 0 to 1 already.
-    pub(super) maybe_normalized: bool,
+    pub(crate) maybe_normalized: bool,
 }
 
 impl Head {

@@ -26,7 +26,6 @@ mod family;
 mod head;
 mod input;
 mod landmarker;
-mod metadata;
 mod object;
 mod segmenter;
 mod suppression;

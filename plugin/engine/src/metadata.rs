@@ -31,8 +31,13 @@ mod field {
     pub const CUSTOM_NAME: usize = 0;
     pub const CUSTOM_DATA: usize = 1;
     pub const TENSOR_NAME: usize = 0;
+    pub const TENSOR_CONTENT: usize = 3;
     pub const TENSOR_PROCESS_UNITS: usize = 4;
     pub const TENSOR_FILES: usize = 6;
+    pub const CONTENT_TAG: usize = 0;
+    pub const CONTENT_PROPERTIES: usize = 1;
+    pub const AUDIO_RATE: usize = 0;
+    pub const AUDIO_CHANNELS: usize = 1;
     pub const UNIT_TAG: usize = 0;
     pub const UNIT_OPTIONS: usize = 1;
     pub const NORMALIZATION_MEAN: usize = 0;
@@ -58,6 +63,7 @@ mod field {
     pub const DECODING_SIGMOID: usize = 11;
 }
 
+const AUDIO_TAG: u8 = 4;
 const NORMALIZATION_TAG: u8 = 1;
 const BERT_TAG: u8 = 4;
 const SENTENCEPIECE_TAG: u8 = 5;
@@ -122,6 +128,21 @@ impl<'a> Metadata<'a> {
                 }
             }
             Ok(None)
+        };
+        find().map_err(damaged)
+    }
+
+    /// The sample rate and the channels of the input at this position. What is not stated is 0.
+    pub fn audio(&self, input: usize) -> Result<[u32; 2]> {
+        let find = || {
+            if let Some(tensor) = self.tensor(field::SUBGRAPH_INPUTS, input)?
+                && let Some(content) = tensor.table(field::TENSOR_CONTENT)?
+                && content.scalar::<u8>(field::CONTENT_TAG)? == AUDIO_TAG
+                && let Some(audio) = content.table(field::CONTENT_PROPERTIES)?
+            {
+                return Ok([audio.scalar(field::AUDIO_RATE)?, audio.scalar(field::AUDIO_CHANNELS)?]);
+            }
+            Ok([0; 2])
         };
         find().map_err(damaged)
     }
@@ -191,14 +212,8 @@ impl<'a> Metadata<'a> {
 
     /// What the metadata calls the input at this position, if anything.
     pub fn input_name(&self, input: usize) -> Result<Option<&'a str>> {
-        let Some(subgraph) = self.subgraph else { return Ok(None) };
-        let find = || {
-            subgraph
-                .tables(field::SUBGRAPH_INPUTS)?
-                .nth(input)
-                .map(|tensor| text(tensor, field::TENSOR_NAME))
-                .transpose()
-        };
+        let find =
+            || self.tensor(field::SUBGRAPH_INPUTS, input)?.map(|input| text(input, field::TENSOR_NAME)).transpose();
         find().map_err(damaged)
     }
 
@@ -215,11 +230,15 @@ impl<'a> Metadata<'a> {
         unpack().map_err(|error| error.within(format!("the model's packed file {:?}", String::from_utf8_lossy(name))))
     }
 
+    /// The description of one input or output.
+    fn tensor(&self, side: usize, position: usize) -> Result<Option<Table<'a>>> {
+        self.subgraph.map_or(Ok(None), |subgraph| Ok(subgraph.tables(side)?.nth(position)))
+    }
+
     /// A list in the description of one input or output. It is empty if the metadata does not go that far.
     fn list_for(&self, side: usize, position: usize, list: usize) -> Result<Vec<Table<'a>>> {
         const MAX_ENTRIES: usize = 1024;
-        let Some(subgraph) = self.subgraph else { return Ok(Vec::new()) };
-        let Some(tensor) = subgraph.tables(side)?.nth(position) else { return Ok(Vec::new()) };
+        let Some(tensor) = self.tensor(side, position)? else { return Ok(Vec::new()) };
         tensor.tables(list).map(|entries| entries.take(MAX_ENTRIES).collect())
     }
 }

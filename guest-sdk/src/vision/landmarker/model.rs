@@ -3,9 +3,9 @@
 use super::{Subject, SubjectKind, crops};
 use crate::error::{Result, error};
 use crate::imaging::{Affine, Border, Image, Rect, RotatedRect};
+use crate::metadata::Metadata;
 use crate::vision::Point;
 use crate::vision::input::Input;
-use crate::vision::metadata::Metadata;
 use crate::{Class, Session, TensorInfo};
 
 /// What each kind's model gives: its points, and the values in each.

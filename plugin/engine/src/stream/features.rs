@@ -1,4 +1,4 @@
-//! Log-mel and MFCC frames, as `tf.signal` computes them.
+//! Audio features: log-mel and MFCC frames as `tf.signal` computes them, or the micro-speech front end's.
 
 use std::f64::consts::PI;
 use std::sync::Arc;
@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rustfft::num_complex::Complex32;
 use rustfft::{Fft, FftPlanner};
 
+use super::micro_speech::MicroSpeech;
 use crate::budget::{Budget, Reservation};
 use crate::error::{Result, ensure};
 
@@ -29,6 +30,8 @@ pub struct AudioFeatures {
     pub log_offset: f32,
     /// How many cepstral coefficients make a frame. With none, it is the log-mel bands.
     pub coefficients: Option<usize>,
+    /// Whether the bands are those of TensorFlow's micro-speech front end, which has its own logarithm.
+    pub micro_speech: bool,
 }
 
 impl AudioFeatures {
@@ -72,22 +75,15 @@ impl AudioFeatures {
     }
 }
 
-/// A triangular filter over some of the spectrum's bins.
-struct Band {
-    first_bin: usize,
-    weights: Vec<f32>,
-}
-
 pub(super) struct Extractor {
     pub options: AudioFeatures,
-    taper: Vec<f32>,
-    fft: Arc<dyn Fft<f32>>,
-    bands: Vec<Band>,
-    /// A row for each coefficient.
-    cosines: Vec<Vec<f64>>,
-    spectrum: Vec<Complex32>,
-    scratch: Vec<Complex32>,
+    method: Method,
     _memory: Reservation,
+}
+
+enum Method {
+    LogMel(Box<LogMel>),
+    MicroSpeech(Box<MicroSpeech>),
 }
 
 impl Extractor {
@@ -95,8 +91,54 @@ impl Extractor {
         let fft_length = options.check()?;
         // The transform's tables and buffers, at their largest for a prime length, and the cosines.
         let memory = budget.reserve(fft_length * 256 + options.bands * options.width() * size_of::<f64>())?;
+        let method = match options.micro_speech {
+            true => Method::MicroSpeech(Box::new(MicroSpeech::new(&options, fft_length)?)),
+            false => Method::LogMel(Box::new(LogMel::new(options, fft_length))),
+        };
+        Ok(Self { options, method, _memory: memory })
+    }
+
+    /// Whether a frame depends on all before it, so that none may be left out.
+    pub fn has_state(&self) -> bool {
+        self.options.micro_speech
+    }
+
+    pub fn reset(&mut self) {
+        if let Method::MicroSpeech(front_end) = &mut self.method {
+            front_end.reset();
+        }
+    }
+
+    /// One frame, from a window of mono samples.
+    pub fn extract(&mut self, samples: impl Iterator<Item = f64>) -> Vec<f64> {
+        match &mut self.method {
+            Method::LogMel(log_mel) => log_mel.extract(samples),
+            Method::MicroSpeech(front_end) => front_end.extract(samples),
+        }
+    }
+}
+
+/// A triangular filter over some of the spectrum's bins.
+struct Band {
+    first_bin: usize,
+    weights: Vec<f32>,
+}
+
+struct LogMel {
+    options: AudioFeatures,
+    taper: Vec<f32>,
+    fft: Arc<dyn Fft<f32>>,
+    bands: Vec<Band>,
+    /// A row for each coefficient.
+    cosines: Vec<Vec<f64>>,
+    spectrum: Vec<Complex32>,
+    scratch: Vec<Complex32>,
+}
+
+impl LogMel {
+    fn new(options: AudioFeatures, fft_length: usize) -> Self {
         let fft = FftPlanner::new().plan_fft_forward(fft_length);
-        Ok(Self {
+        Self {
             options,
             taper: hann(options.window),
             bands: mel_bands(&options, fft_length / 2 + 1),
@@ -104,12 +146,10 @@ impl Extractor {
             spectrum: vec![Complex32::ZERO; fft_length],
             scratch: vec![Complex32::ZERO; fft.get_inplace_scratch_len()],
             fft,
-            _memory: memory,
-        })
+        }
     }
 
-    /// One frame, from a window of mono samples.
-    pub fn extract(&mut self, samples: impl Iterator<Item = f64>) -> Vec<f64> {
+    fn extract(&mut self, samples: impl Iterator<Item = f64>) -> Vec<f64> {
         self.spectrum.fill(Complex32::ZERO);
         for ((bin, taper), sample) in self.spectrum.iter_mut().zip(&self.taper).zip(samples) {
             bin.re = sample as f32 * taper;

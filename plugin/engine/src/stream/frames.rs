@@ -96,7 +96,7 @@ impl Frames {
     pub fn read(&mut self, cx: &Context, wanted: Range<u64>) -> Result<impl Iterator<Item = f64>> {
         let ((window, hop), channels) = (self.framing(), self.samples.width());
         let Some((extractor, frames)) = &mut self.features else { return Ok(self.samples.read(wanted)) };
-        if frames.end() < wanted.start {
+        if frames.end() < wanted.start && !extractor.has_state() {
             frames.restart_at(wanted.start);
         }
         for frame in frames.end()..wanted.end {
@@ -111,15 +111,18 @@ impl Frames {
 
     /// Forgets all that only the frames before `frame` need.
     pub fn discard_before(&mut self, frame: u64) {
-        let computed = self.features.as_mut().map_or(0, |(_, frames)| {
+        let next = self.features.as_mut().map_or(frame, |(extractor, frames)| {
             frames.discard_before(frame);
-            frames.end()
+            if extractor.has_state() { frames.end() } else { frame.max(frames.end()) }
         });
-        self.samples.discard_before(frame.max(computed).saturating_mul(self.framing().1));
+        self.samples.discard_before(next.saturating_mul(self.framing().1));
     }
 
     pub fn clear(&mut self) {
         self.samples.restart_at(0);
-        self.features.iter_mut().for_each(|(_, frames)| frames.restart_at(0));
+        if let Some((extractor, frames)) = &mut self.features {
+            extractor.reset();
+            frames.restart_at(0);
+        }
     }
 }

@@ -11,6 +11,7 @@
 mod features;
 mod form;
 mod frames;
+mod micro_speech;
 mod pulsed;
 mod queue;
 mod window;

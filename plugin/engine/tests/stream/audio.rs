@@ -12,6 +12,7 @@ const LOG_MEL: AudioFeatures = AudioFeatures {
     power: false,
     log_offset: 1e-3,
     coefficients: None,
+    micro_speech: false,
 };
 const POWER: AudioFeatures = AudioFeatures {
     window: 255,
@@ -32,9 +33,20 @@ const MFCC: AudioFeatures = AudioFeatures {
     ..LOG_MEL
 };
 
-fn chirp() -> Vec<i16> {
+const MICRO_SPEECH: AudioFeatures = AudioFeatures { window: 480, hop: 320, bands: 40, micro_speech: true, ..LOG_MEL };
+
+fn samples(name: &str) -> Vec<i16> {
     const WAV_HEADER: usize = 44;
-    bytemuck::pod_collect_to_vec(&fixture("chirp.wav")[WAV_HEADER..])
+    bytemuck::pod_collect_to_vec(&fixture(name)[WAV_HEADER..])
+}
+
+fn chirp() -> Vec<i16> {
+    samples("chirp.wav")
+}
+
+/// The front end's own integers.
+fn micro_speech(stream: &mut Stream, pieces: &[usize]) -> Vec<f32> {
+    values(&play(stream, &samples("bursts.wav"), pieces)).iter().map(|value| (value * 25.6).round()).collect()
 }
 
 fn sound(features: AudioFeatures, options: StreamOptions) -> StreamOptions {
@@ -48,6 +60,28 @@ fn features_match_tf_signal() {
         let found = play(&mut Stream::new(&open("identity.pb"), &options).unwrap(), &chirp(), &[333]);
         assert_close(&values(&found), &floats(name), 1e-3, name);
         assert_eq!(found[2].0, 2 * features.hop as u64..(2 * features.hop + features.window) as u64);
+    }
+}
+
+#[test]
+fn the_micro_speech_front_end_matches_tensorflows_bit_for_bit() {
+    let narrow =
+        AudioFeatures { sample_rate: 8000.0, window: 200, hop: 200, frequencies: [0.0, 3800.0], ..MICRO_SPEECH };
+    let long = AudioFeatures { sample_rate: 48_000.0, window: 1920, hop: 480, bands: 13, ..MICRO_SPEECH };
+    for (name, features) in [("micro_speech", MICRO_SPEECH), ("micro_speech_8k", narrow), ("micro_speech_48k", long)] {
+        let mut stream = Stream::new(&open("identity.pb"), &sound(features, windows(1, 1))).unwrap();
+        let expected = floats(name);
+        assert_eq!(micro_speech(&mut stream, &[777])[..expected.len()], expected, "{name}");
+    }
+}
+
+#[test]
+fn the_micro_speech_front_end_hears_the_frames_between_windows_and_forgets_on_a_reset() {
+    let mut stream = Stream::new(&open("identity.pb"), &sound(MICRO_SPEECH, windows(2, 7))).unwrap();
+    let expected = floats("micro_speech").windows(2 * 40).step_by(7 * 40).collect::<Vec<_>>().concat();
+    for piece in [100, usize::MAX] {
+        assert_eq!(micro_speech(&mut stream, &[piece])[..expected.len()], expected);
+        stream.reset().unwrap();
     }
 }
 
@@ -76,6 +110,8 @@ fn features_that_make_no_sense_are_named() {
         (AudioFeatures { bands: 8, ..MFCC }, "8 mel bands cannot give 10 coefficients"),
         (AudioFeatures { sample_rate: 8000.0, ..LOG_MEL }, "125 to 7500 Hz"),
         (AudioFeatures { log_offset: 0.0, ..MFCC }, "log offset"),
+        (AudioFeatures { window: 8192, ..MICRO_SPEECH }, "64 to 4096 samples, not 8192"),
+        (AudioFeatures { power: true, ..MICRO_SPEECH }, "no choice"),
     ] {
         assert_refused(&open("identity.pb"), &sound(features, windows(1, 1)), words);
     }

@@ -57,7 +57,7 @@ fn read_options(memory: &Memory, array: Array<1>) -> Result<StreamOptions> {
     let [mode, step, length, time_axis, sample_type, channels, offset, scale, words @ ..] = words;
     let [input, input_len, outputs, output_count, feedback, feedback_count, words @ ..] = words;
     let [kind, rate, window, hop, fft_length, bands, coefficients, lowest, highest, power, log_offset] = words;
-    if mode > 1 || kind > 2 || power > 1 {
+    if mode > 1 || kind > 3 || power > 1 {
         return Err(error!(
             InvalidArgument,
             "the stream's options (mode {mode}, features {kind}, power {power}) are newer than this plugin"
@@ -92,6 +92,7 @@ fn read_options(memory: &Memory, array: Array<1>) -> Result<StreamOptions> {
             power: power == 1,
             log_offset: f32::from_bits(log_offset),
             coefficients: (kind == 2).then_some(coefficients as usize),
+            micro_speech: kind == 3,
         }),
     })
 }

@@ -39,6 +39,9 @@ pub fn metadata(Call { memory, vm }: &mut Call, session: u32, reply: Reply) -> R
         record.u32(detector.values_per_keypoint).u32(detector.has_log_sizes.into()).u32(detector.has_logits.into());
         record.floats(&detector.scales).list(&detector.anchors, |record, anchor| record.floats(anchor))
     });
+    // Damage here must not keep a model that takes pictures from running.
+    let [rate, channels] = metadata.audio(0).unwrap_or_default();
+    record.u32(rate).u32(channels);
     memory.reply(reply, record.bytes())
 }
 

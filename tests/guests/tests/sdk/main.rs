@@ -8,6 +8,7 @@ mod landmarks;
 mod loading;
 mod results;
 mod signatures;
+mod sounds;
 mod streaming;
 mod strings;
 mod tensors;

@@ -1,17 +1,18 @@
 //! Streams as a guest sees them. The engine's own tests cover each kind of layer.
 
+use wasmedge_tract_guest::sound::Sound;
 use wasmedge_tract_guest::streaming::*;
 use wasmedge_tract_guest::{ErrorKind, Session};
 
 use super::{assert_fails, open};
 
-const FIXTURES: &str = "/project/plugin/engine/tests/stream/fixtures";
+pub const FIXTURES: &str = "/project/plugin/engine/tests/stream/fixtures";
 
 fn model(name: &str) -> Session {
     Session::open(format!("{FIXTURES}/{name}")).unwrap()
 }
 
-fn floats(name: &str) -> Vec<f32> {
+pub fn floats(name: &str) -> Vec<f32> {
     std::fs::read(format!("{FIXTURES}/{name}.f32"))
         .unwrap()
         .as_chunks()
@@ -30,7 +31,7 @@ fn play<T: wasmedge_tract_guest::TensorType>(stream: &mut Stream<T>, signal: &[T
 }
 
 #[track_caller]
-fn assert_close(actual: &[f32], expected: &[f32], tolerance: f32) {
+pub fn assert_close(actual: &[f32], expected: &[f32], tolerance: f32) {
     assert_eq!(actual.len(), expected.len());
     assert!(actual.iter().zip(expected).all(|(a, b)| (a - b).abs() <= tolerance), "{actual:?} is not {expected:?}");
 }
@@ -78,6 +79,15 @@ fn state_carries_across_pushes_within_each_stream_until_a_reset() {
     assert_eq!(play(&mut second, &[10], 1), [10.0]);
     first.reset().unwrap();
     assert_eq!(play(&mut first, &[5, 5], 1), [5.0, 10.0]);
+}
+
+#[test]
+fn the_micro_speech_defaults_are_those_of_tensorflows_example() {
+    let samples = Sound::open(format!("{FIXTURES}/bursts.wav"), 16_000).unwrap().samples(0..16_000).unwrap();
+    let options = StreamOptions::window(49).length(49).time_axis(0).features(AudioFeatures::micro_speech(16_000));
+    let found = play(&mut options.open(&model("identity.pb")).unwrap(), &samples, 5000);
+    let expected = Vec::from_iter(floats("micro_speech").iter().map(|value| value / 25.6));
+    assert_close(&found[..49 * 40], &expected, 1e-5);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! What a model's file says about its use.
 
-use super::{Anchors, BoxOrder, Head};
 use crate::record::Record;
+use crate::vision::{Anchors, BoxOrder, Head};
 use crate::{Result, Session};
 
 pub struct Metadata {
@@ -13,6 +13,8 @@ pub struct Metadata {
     pub keypoint_shape: Option<[usize; 2]>,
     /// What MediaPipe's tools have written.
     pub head: Option<Head>,
+    /// The rate and the channels of the first input's sound, each 0 if it is not stated.
+    pub audio: [u32; 2],
 }
 
 impl Metadata {
@@ -22,7 +24,13 @@ impl Metadata {
         let (has_normalization, task) = (record.u32()? != 0, record.list(Record::text)?.pop());
         let sizes: Vec<usize> = record.list(Record::text)?.iter().filter_map(|size| size.parse().ok()).collect();
         let head = record.list(|record| read_head(record, session))?.pop();
-        Ok(Self { has_normalization, task, keypoint_shape: sizes.try_into().ok(), head })
+        Ok(Self {
+            has_normalization,
+            task,
+            keypoint_shape: sizes.try_into().ok(),
+            head,
+            audio: [record.u32()?, record.u32()?],
+        })
     }
 }
 
