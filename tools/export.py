@@ -10,7 +10,7 @@ import argparse
 import json
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,7 @@ RECIPES = {"float32": None, "int8": "dynamic_wi8_afp32", "int4": "dynamic_wi4b32
 class Job:
     source: str
     folder: Path
-    weights: str = "int8"
+    weights: str
     # The tokens of an input, or of a conversation. Each kind of model has its own default.
     length: int | None = None
 
@@ -76,18 +76,19 @@ def convert_encoder(job: Job, model: torch.nn.Module, output: str, is_first_only
     convert(job, model, serving_default=(encode, sample))
 
 
+def read_json(source: str, name: str) -> Any:
+    """Empty if the model has no such file."""
+    file = transformers.utils.cached_file(source, name, _raise_exceptions_for_missing_entries=False)
+    return json.loads(Path(file).read_text(encoding="utf-8")) if file else {}
+
+
 def pools_first_token(source: str) -> bool:
     """Whether a sentence-transformers model takes its first token's vector, and not the mean. Others are refused."""
-
-    def read(name: str) -> Any:
-        file = transformers.utils.cached_file(source, name, _raise_exceptions_for_missing_entries=False)
-        return json.loads(Path(file).read_text(encoding="utf-8")) if file else []
-
     steps = []
-    for module in read("modules.json"):
+    for module in read_json(source, "modules.json"):
         kind = module["type"].rpartition(".")[2]
         if kind == "Pooling":
-            config = dict(read(f"{module['path']}/config.json"))
+            config = read_json(source, f"{module['path']}/config.json")
             modes = [key.split("_")[2] for key, is_on in config.items() if key.startswith("pooling_mode_") and is_on]
             steps.append("+".join(modes) or str(config.get("pooling_mode")))
         elif kind not in ("Transformer", "Normalize"):
@@ -100,6 +101,10 @@ def pools_first_token(source: str) -> bool:
 def embed(job: Job) -> None:
     """Where the model gives a vector for each token, the plugin takes their mean."""
     is_first_only = pools_first_token(job.source)
+    # A text that is cut elsewhere than in sentence-transformers gets another vector.
+    stated = read_json(job.source, "sentence_bert_config.json").get("max_seq_length")
+    longest = stated or transformers.AutoTokenizer.from_pretrained(job.source).model_max_length
+    job = replace(job, length=job.length or min(longest, 512))
     convert_encoder(job, transformers.AutoModel.from_pretrained(job.source), "last_hidden_state", is_first_only)
 
 
@@ -184,11 +189,13 @@ def main() -> None:
     parser.add_argument("kind", choices=KINDS)
     parser.add_argument("source", help="such as HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("folder", type=Path, help="where the files go")
-    parser.add_argument("--weights", choices=RECIPES, default=Job.weights, help="default: %(default)s")
-    parser.add_argument("--length", type=int, help="in tokens; default: 2048 for chat, 224 for speech, otherwise 128")
+    parser.add_argument("--weights", choices=RECIPES, help="default: float32 for embed, otherwise int8")
+    lengths = "2048 for chat, 224 for speech, 128 for classify, and for embed the model's own up to 512"
+    parser.add_argument("--length", type=int, help=f"in tokens; default: {lengths}")
     arguments = vars(parser.parse_args())
     if arguments["length"] is not None and arguments["length"] < 16:
         parser.error("--length must be 16 or more")
+    arguments["weights"] = arguments["weights"] or ("float32" if arguments["kind"] == "embed" else "int8")
     arguments["folder"].mkdir(parents=True, exist_ok=True)
     KINDS[arguments.pop("kind")](Job(**arguments))
 
