@@ -41,18 +41,27 @@ pub fn printable(json: String) -> String {
 
 /// The values that a model expects for black and for white, written as `-1,1`.
 #[derive(Clone, Copy)]
-pub struct Range(f32, f32);
+pub enum Range {
+    Between(f32, f32),
+    /// Written as `imagenet`: the mean and deviation that most of PyTorch's classifiers were trained with.
+    ImageNet,
+}
 
 impl FromStr for Range {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parse = |(low, high): (&str, &str)| Some(Self(low.trim().parse().ok()?, high.trim().parse().ok()?));
-        text.split_once(',').and_then(parse).ok_or("expected two numbers, such as 0,1 or -1,1")
+        let parse = |(low, high): (&str, &str)| Some(Self::Between(low.trim().parse().ok()?, high.trim().parse().ok()?));
+        let named = (text == "imagenet").then_some(Self::ImageNet);
+        named.or_else(|| parse(text.split_once(',')?)).ok_or("expected two numbers, such as 0,1 or -1,1, or imagenet")
     }
 }
 
 /// Gives an image the range from the command line, if there is one. Otherwise the model's metadata decides.
 pub fn in_range(image: Image, range: Option<Range>) -> Image {
-    range.map_or(image, |Range(low, high)| image.range(low, high))
+    match range {
+        None => image,
+        Some(Range::Between(low, high)) => image.range(low, high),
+        Some(Range::ImageNet) => image.normalize([123.675, 116.28, 103.53], [58.395, 57.12, 57.375]),
+    }
 }

@@ -20,6 +20,8 @@ pub enum Format {
     GraphDef = 2,
     /// A TensorFlow SavedModel: a folder with `saved_model.pb` and `variables/`.
     SavedModel = 3,
+    /// An `.onnx` file, perhaps with weights in files beside it.
+    Onnx = 4,
 }
 
 impl Format {
@@ -30,7 +32,7 @@ impl Format {
     }
 
     fn from_code(code: u32) -> Option<Self> {
-        [Self::TensorFlowLite, Self::GraphDef, Self::SavedModel].into_iter().find(|&format| format as u32 == code)
+        [Self::TensorFlowLite, Self::GraphDef, Self::SavedModel, Self::Onnx].into_iter().find(|&format| format as u32 == code)
     }
 }
 
@@ -40,6 +42,7 @@ impl fmt::Display for Format {
             Self::TensorFlowLite => "TensorFlow Lite",
             Self::GraphDef => "TensorFlow GraphDef",
             Self::SavedModel => "TensorFlow SavedModel",
+            Self::Onnx => "ONNX",
         })
     }
 }
@@ -74,7 +77,7 @@ pub struct ModelInfo {
     /// The name of each operator that it uses, and how often.
     pub operators: Vec<(String, usize)>,
     /// What its outputs need and the host lacks: operators by name, or the reason why the host refuses it.
-    /// A TensorFlow graph still gives the tensors that need none of this.
+    /// A TensorFlow or ONNX graph still gives the tensors that need none of this.
     pub unsupported: Vec<String>,
 }
 

@@ -150,7 +150,8 @@ fn preloads(text: &str) -> Result<BTreeMap<String, PathBuf>, String> {
         let is = |word: &str, wanted: &str| word.eq_ignore_ascii_case(wanted);
         let (name, path) = match Vec::from_iter(entry.splitn(4, ':'))[..] {
             [name, backend, target, path]
-                if is(backend, "TensorFlowLite") && (is(target, "CPU") || is(target, "AUTO")) =>
+                if (is(backend, "TensorFlowLite") || is(backend, "ONNX"))
+                    && (is(target, "CPU") || is(target, "AUTO")) =>
             {
                 (name, path)
             }

@@ -48,6 +48,7 @@ fn seeds(target: &str, corpus: &Path) -> Result<Vec<Vec<u8>>> {
     match target {
         "tflite" => seeds.extend(models("tflite", "tflite")?.into_iter().flat_map(Files::into_values)),
         "graphdef" => seeds.extend(models("tensorflow", "graphdef")?.into_iter().flat_map(Files::into_values)),
+        "onnx" => seeds.extend(models("onnx", "onnx")?.into_iter().filter_map(|mut files| files.remove("model"))),
         "checkpoint" => {
             for (model, files) in (0u8..).zip(models("tensorflow", "savedmodel")?) {
                 for (file, (name, bytes)) in (0u8..).zip(files) {

@@ -11,7 +11,7 @@ use wasmedge_tract_guest::{Class, Result, Session};
 #[derive(argh::FromArgs)]
 #[argh(help_triggers("-h", "--help"))]
 struct Args {
-    /// a .tflite or .pb file, or a SavedModel's folder
+    /// a .tflite, .onnx or .pb file, or a SavedModel's folder
     #[argh(positional)]
     model: PathBuf,
     /// photos or folders, and last perhaps a file of labels (default: the labels packed in the model)
@@ -20,7 +20,7 @@ struct Args {
     /// how many classes to print (default: 5)
     #[argh(option, default = "5")]
     top: usize,
-    /// the model's values for black and white, such as -1,1 (default: from its metadata)
+    /// the model's values for black and white, such as -1,1, or imagenet (default: from its metadata)
     #[argh(option)]
     range: Option<Range>,
     /// where to write the photo with its best class, as .jpg or .png, or a folder for many

@@ -11,7 +11,7 @@ use wasmedge_tract_guest::vision::{DetectorOptions, Object, Point};
 #[derive(argh::FromArgs)]
 #[argh(help_triggers("-h", "--help"))]
 struct Args {
-    /// a .tflite or .pb file, or a SavedModel's folder
+    /// a .tflite, .onnx or .pb file, or a SavedModel's folder
     #[argh(positional)]
     model: PathBuf,
     /// photos or folders, and last perhaps a file of labels (default: the labels packed in the model)

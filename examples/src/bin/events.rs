@@ -12,7 +12,7 @@ use wasmedge_tract_guest::{Escaped, Labels, Session};
 /// threshold.
 #[derive(argh::FromArgs)]
 struct Args {
-    /// a .tflite or .pb file, or a SavedModel's folder
+    /// a .tflite, .onnx or .pb file, or a SavedModel's folder
     #[argh(positional)]
     model: PathBuf,
     /// a WAV or CSV file (default: standard input)

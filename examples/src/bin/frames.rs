@@ -10,13 +10,13 @@ use wasmedge_tract_guest::{Escaped, Session};
 #[derive(argh::FromArgs)]
 #[argh(help_triggers("-h", "--help"))]
 struct Args {
-    /// a .tflite or .pb file, or a SavedModel's folder
+    /// a .tflite, .onnx or .pb file, or a SavedModel's folder
     #[argh(positional)]
     model: PathBuf,
     /// the frames, in order
     #[argh(positional)]
     frames: Vec<PathBuf>,
-    /// the model's values for black and white, such as -1,1 (default: from its metadata)
+    /// the model's values for black and white, such as -1,1, or imagenet (default: from its metadata)
     #[argh(option)]
     range: Option<Range>,
 }

@@ -9,7 +9,7 @@ use wasmedge_tract_guest::{Escaped, Format, ModelInfo, Quantization, SessionOpti
 #[derive(argh::FromArgs)]
 #[argh(help_triggers("-h", "--help"))]
 struct Args {
-    /// a .tflite or .pb file, or a SavedModel's folder
+    /// a .tflite, .onnx or .pb file, or a SavedModel's folder
     #[argh(positional)]
     model: PathBuf,
     /// the signature to describe (default: serving_default, or else the first)

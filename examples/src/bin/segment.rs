@@ -11,13 +11,13 @@ use wasmedge_tract_guest::{Class, Result, Session};
 #[derive(argh::FromArgs)]
 #[argh(help_triggers("-h", "--help"))]
 struct Args {
-    /// a .tflite or .pb file, or a SavedModel's folder
+    /// a .tflite, .onnx or .pb file, or a SavedModel's folder
     #[argh(positional)]
     model: PathBuf,
     /// photos or folders, and last perhaps a file of labels (default: the labels packed in the model)
     #[argh(positional)]
     photos: Vec<PathBuf>,
-    /// the model's values for black and white, such as -1,1 (default: from its metadata)
+    /// the model's values for black and white, such as -1,1, or imagenet (default: from its metadata)
     #[argh(option)]
     range: Option<Range>,
     /// where to write the photo with every class but the first tinted, as .jpg or .png, or a folder for many

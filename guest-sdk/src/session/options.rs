@@ -1,11 +1,12 @@
 use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Component, Path};
 
 use super::Session;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, error};
 use crate::model::{Format, ModelInfo};
+use crate::record::Record;
 use crate::sys::model::{Options, Upload};
 
 /// How much of a model is in the guest's memory at a time.
@@ -90,7 +91,7 @@ impl<'a> SessionOptions<'a> {
         Self { progress: Some(Box::new(report)), ..self }
     }
 
-    /// Loads a model's file, or a SavedModel's folder, through WASI.
+    /// Loads a model's file, or a SavedModel's folder, through WASI. An ONNX model's external data is read too.
     pub fn open(mut self, path: impl AsRef<Path>) -> Result<Session> {
         let path = path.as_ref();
         self.upload_path(path).and_then(|upload| self.finish(upload)).map_err(|error| error.about(path))
@@ -121,7 +122,13 @@ impl<'a> SessionOptions<'a> {
         let mut upload = Upload::new()?;
         let folder = if path.ends_with(GRAPH) { path.parent() } else { path.is_dir().then_some(path) };
         match folder {
-            None => self.send_all(&mut upload, "", File::open(path)?)?,
+            None => {
+                self.send_all(&mut upload, "", File::open(path)?)?;
+                for name in Record(&upload.external_files()?).list(Record::text)? {
+                    let file = open_external(path, &name).map_err(|error| error.about(name.as_ref()))?;
+                    self.send_all(&mut upload, &name, file)?;
+                }
+            }
             Some(folder) => {
                 for name in saved_model_files(folder)? {
                     let file =
@@ -184,6 +191,15 @@ impl fmt::Debug for SessionOptions<'_> {
             .field("signature", &self.signature)
             .finish_non_exhaustive()
     }
+}
+
+/// A file that an ONNX model names. A model cannot make its guest read anything outside its own folder.
+fn open_external(model: &Path, name: &str) -> Result<File> {
+    let is_plain = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+    if name.is_empty() || !Path::new(name).components().all(is_plain) {
+        return Err(error!(BadModel, "a model's external data must lie in its folder, or below"));
+    }
+    Ok(File::open(model.with_file_name(name))?)
 }
 
 fn saved_model_files(folder: &Path) -> Result<Vec<String>> {

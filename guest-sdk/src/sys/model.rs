@@ -82,6 +82,11 @@ impl Upload {
         check(unsafe { tract_upload_append(self.0, file.as_ptr(), file.len(), data.as_ptr(), data.len()) })
     }
 
+    pub fn external_files(&self) -> Result<Vec<u8>> {
+        // SAFETY: the host writes within the reply's capacity.
+        reply(|to, cap, size| unsafe { tract_upload_external_files(self.0, to, cap, size) })
+    }
+
     pub fn describe(self, options: &Options) -> Result<Vec<u8>> {
         options.with_words(|words| {
             // SAFETY: the host reads the options, and writes within the reply's capacity.

@@ -21,14 +21,17 @@ macro_rules! host_functions {
             }
 
             loading in [TensorFlow, Lite] {
-                /// 1 for TensorFlow Lite, 2 for a GraphDef, 3 for `saved_model.pb`, otherwise 0. The first 256 bytes
-                /// are enough.
+                /// 1 for TensorFlow Lite, 2 for a GraphDef, 3 for `saved_model.pb`, 4 for ONNX, otherwise 0. The first
+                /// 256 bytes are enough.
                 fn tract_detect_format(file: Bytes, format: Out) -> Status = own::load::detect_format;
                 /// Starts an empty upload.
                 fn tract_upload_create(upload: Out) -> Status = own::load::upload_create;
                 /// Appends to a file. A single model has the empty name. A SavedModel has `saved_model.pb` and
-                /// `variables/...`.
+                /// `variables/...`. An ONNX model's external data has the names that the next function gives.
                 fn tract_upload_append(upload: U32, file_name: Text, data: Bytes) -> Status = own::load::upload_append;
+                /// A list of texts: the files that the uploaded ONNX model keeps weights in, relative to its folder.
+                /// They come from the file, so check them before opening any. Other formats have none.
+                fn tract_upload_external_files(upload: U32, reply: Reply) -> Status = own::load::upload_external_files;
                 /// A [model record](#records), whether or not the model can run.
                 fn tract_upload_describe(upload: U32, options: Words, reply: Reply)
                     -> Status = own::load::upload_describe;
@@ -372,7 +375,8 @@ macro_rules! host_functions {
             }
 
             wasi_nn in [WasiNn] {
-                /// Takes one `.tflite` file, with encoding 4 and the target CPU or AUTO. Another back end's encoding
+                /// Takes one file: `.onnx` with encoding 1, or `.tflite` with encoding 4. The target is CPU or AUTO.
+                /// Another back end's encoding
                 /// gives 1, and an unknown one 2.
                 fn load(files: Spans, encoding: U32, target: U32, graph: Out)
                     -> Errno(wasi_nn::LOAD_ERRNO) = wasi_nn::load;

@@ -11,7 +11,7 @@ use crate::error::{Error, Result, bail, contain, ensure};
 use crate::executor::Context;
 use crate::fingerprint::Fingerprint;
 use crate::format::{FileKind, Format};
-use crate::import::{Source, tensorflow, tflite};
+use crate::import::{Source, onnx, tensorflow, tflite};
 use crate::model::{Model, Plan};
 use crate::model_file::ModelFile;
 use crate::session::{Session, SessionOptions};
@@ -31,7 +31,7 @@ impl Engine {
         Self { config, models: Cache::default(), plans: Arc::default() }
     }
 
-    /// Parses a `.tflite` file or a frozen GraphDef. Bytes that were loaded lately give the same model again, packed
+    /// Parses a `.tflite` or `.onnx` file, or a frozen GraphDef. Bytes that were loaded lately give the same model again, packed
     /// weights and all. Unsupported operators are no error here, so that such a model can be inspected.
     pub fn load(&self, bytes: &[u8], format: Format, budget: &Budget) -> Result<Arc<Model>> {
         self.load_from(bytes, None, format, budget)
@@ -61,7 +61,7 @@ impl Engine {
     ) -> Result<Arc<Model>> {
         FileKind::of(bytes).expect(format)?;
         self.check_size(bytes.len())?;
-        let fingerprint = (format == Format::GraphDef).then(|| Fingerprint::of(bytes));
+        let fingerprint = (format != Format::TensorFlowLite).then(|| Fingerprint::of(bytes));
         let is_same = |model: &Model| match fingerprint {
             Some(_) => model.fingerprint == fingerprint,
             None => model.tflite_bytes() == Some(bytes),
@@ -75,6 +75,7 @@ impl Engine {
             Ok(match format {
                 Format::TensorFlowLite => Box::new(tflite::open(file()?, &cx.arena)?),
                 Format::GraphDef => Box::new(tensorflow::open_graph_def(bytes, &cx.arena)?),
+                Format::Onnx => Box::new(onnx::open(bytes, &BTreeMap::new(), &cx.arena)?),
                 Format::SavedModel => bail!(BadModel, "a SavedModel is loaded from its whole folder"),
             })
         })?;
@@ -84,6 +85,13 @@ impl Engine {
         self.models.insert(model.clone());
         self.trim_cache();
         Ok(model)
+    }
+
+    /// Loads an ONNX model with its [external files](crate::external_files), which are keyed by those names.
+    pub fn load_onnx(&self, bytes: &[u8], files: &BTreeMap<String, Vec<u8>>, budget: &Budget) -> Result<Arc<Model>> {
+        FileKind::of(bytes).expect(Format::Onnx)?;
+        self.check_size(bytes.len() + files.values().map(Vec::len).sum::<usize>())?;
+        self.build(Format::Onnx, budget, |cx| Ok(Box::new(onnx::open(bytes, files, &cx.arena)?))).map(Arc::new)
     }
 
     /// Loads the graph with these tags from a SavedModel's files, which are keyed by their paths within its folder.
@@ -102,7 +110,7 @@ impl Engine {
     }
 
     /// Opens a session. A TensorFlow Lite model is prepared here, and refused if it needs anything unsupported.
-    /// A TensorFlow graph is prepared by the first run, when the feeds and fetches are known.
+    /// A TensorFlow or ONNX graph is prepared by the first run, when the feeds and fetches are known.
     pub fn session(&self, model: &Arc<Model>, budget: &Budget, options: SessionOptions) -> Result<Session> {
         let session = Session::new(self.config, model.clone(), budget, options);
         self.trim_cache();

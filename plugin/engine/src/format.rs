@@ -10,6 +10,7 @@ pub enum Format {
     TensorFlowLite,
     GraphDef,
     SavedModel,
+    Onnx,
 }
 
 /// A model format, or something that people mistake for one.
@@ -19,7 +20,6 @@ pub enum FileKind {
     Bundle,
     Empty,
     TextGraphDef,
-    Onnx,
     Zip,
     Gzip,
     Hdf5,
@@ -50,7 +50,7 @@ impl FileKind {
             _ if is_text && text.starts_with(b"node") => Self::TextGraphDef,
             // Protocol buffers have no magic number, so these go by the first fields.
             [0x08, 1, 0x12, rest @ ..] if skip_length(rest).starts_with(&[0x0a]) => Self::Model(Format::SavedModel),
-            [0x08, 1..=32, 0x12 | 0x1a | 0x22 | 0x28 | 0x32 | 0x3a, ..] => Self::Onnx,
+            [0x08, 1..=32, 0x12 | 0x1a | 0x22 | 0x28 | 0x32 | 0x3a | 0x42, ..] => Self::Model(Format::Onnx),
             [0x0a, rest @ ..] if skip_length(rest).starts_with(&[0x0a]) => Self::Model(Format::GraphDef),
             _ => Self::Unknown,
         }
@@ -74,7 +74,8 @@ impl FileKind {
             Self::Model(Format::SavedModel) => "open its whole folder as a SavedModel",
             Self::Bundle => "open it as a language model",
             Self::TextGraphDef => "write it in binary form",
-            Self::Onnx | Self::Hdf5 => "convert it first",
+            Self::Model(Format::Onnx) => "open it with `Session::open`, or WASI-NN's onnx encoding",
+            Self::Hdf5 => "convert it first",
             Self::Zip | Self::Gzip => "unpack it and load the model inside",
             Self::LfsPointer => "run `git lfs pull` to get the real file",
             Self::Html | Self::Json | Self::Empty => "its download may have failed",
@@ -98,7 +99,7 @@ impl fmt::Display for FileKind {
             Self::Bundle => "a language model's .litertlm bundle",
             Self::Empty => "empty",
             Self::TextGraphDef => "a GraphDef in text form (.pbtxt)",
-            Self::Onnx => "an ONNX model",
+            Self::Model(Format::Onnx) => "an ONNX model",
             Self::Zip => "a zip archive, such as a MediaPipe .task bundle or a .keras file",
             Self::Gzip => "a gzip archive",
             Self::Hdf5 => "an HDF5 file, such as a Keras .h5 model",
@@ -122,7 +123,7 @@ mod tests {
             (b"\x1c\0\0\0TFL3", FileKind::Model(Format::TensorFlowLite)),
             (b"\n\x3c\n\x05input\x12\x0bPlaceholder", FileKind::Model(Format::GraphDef)),
             (b"\x08\x01\x12\xf7\x9a\x07\n\x10", FileKind::Model(Format::SavedModel)),
-            (b"\x08\x07\x12\x07pytorch", FileKind::Onnx),
+            (b"\x08\x07\x12\x07pytorch", FileKind::Model(Format::Onnx)),
             (b"\0\0PK\x03\x04", FileKind::Zip),
             (b"version https://git-lfs.github.com/spec/v1\n", FileKind::LfsPointer),
             (b"\n\n<!DOCTYPE html><title>404</title>", FileKind::Html),

@@ -51,7 +51,7 @@ pub enum Backend {
 /// A row of the operator registry.
 #[derive(Clone, Copy, Debug)]
 pub struct OperatorInfo {
-    /// `TensorFlowLite` or `GraphDef`; a SavedModel has the operators of a GraphDef.
+    /// Never `SavedModel`, which has the operators of a GraphDef.
     pub format: crate::Format,
     pub name: &'static str,
     pub backend: Backend,

@@ -1,7 +1,8 @@
-//! Runs TensorFlow and TensorFlow Lite models: a model's bytes and tensors in, tensors out.
+//! Runs TensorFlow, TensorFlow Lite and ONNX models: a model's bytes and tensors in, tensors out.
 //!
 //! ```text
 //! .tflite ─────┐
+//! .onnx ───────┤
 //! GraphDef ────┼─ import ─▶ graph ─ plan (fold, rewrite, pack) ─▶ schedule for these shapes ─▶ kernels
 //! SavedModel ──┘
 //! ```
@@ -46,6 +47,7 @@ pub use engine::Engine;
 pub use entry::Entry;
 pub use error::{Error, ErrorKind, Result, catch_panic};
 pub use format::{FileKind, Format};
+pub use import::onnx::external_files;
 pub use import::operators;
 pub use import::tflite::flat::Table as FlatTable;
 pub use info::{Backend, OperatorInfo, Quantization, Signature, TensorInfo};

@@ -1,6 +1,8 @@
 //! What a TensorFlow Lite model says about its own use: a second flatbuffer inside the file, which names files in a
 //! zip archive at its end.
 
+use std::collections::BTreeMap;
+
 use crate::archive::Archive;
 use crate::entry::Entry;
 use crate::error::{Error, Result, bail, ensure, error};
@@ -100,6 +102,7 @@ pub struct PackedTokenizer {
 
 pub struct Metadata<'a> {
     file: &'a [u8],
+    properties: &'a BTreeMap<String, String>,
     /// Describes the subgraph that runs. Absent for a model without metadata.
     subgraph: Option<Table<'a>>,
 }
@@ -110,8 +113,9 @@ impl<'a> Metadata<'a> {
     }
 
     pub fn of_entry(model: &'a Model, entry: Entry) -> Result<Self> {
-        let Some(file) = model.tflite_bytes() else { return Ok(Self { file: &[], subgraph: None }) };
-        Ok(Self { file, subgraph: subgraph(file, entry.point.subgraph).map_err(damaged)? })
+        let properties = &model.source.interface().properties;
+        let Some(file) = model.tflite_bytes() else { return Ok(Self { file: &[], properties, subgraph: None }) };
+        Ok(Self { file, properties, subgraph: subgraph(file, entry.point.subgraph).map_err(damaged)? })
     }
 
     /// The mean and deviation, for each of three channels, of the input at this position.
@@ -168,6 +172,12 @@ impl<'a> Metadata<'a> {
 
     /// The settings that Ultralytics packs with an export, as JSON or as a Python literal. They name the classes.
     pub fn export_settings(&self) -> Result<Option<Vec<u8>>> {
+        // In an ONNX file each is a property: a Python literal, or a bare word.
+        if !self.properties.is_empty() {
+            let entry = |key: &str| Some(format!("'{key}': {}", self.properties.get(key)?));
+            let entries: Vec<_> = ["stride", "task", "kpt_shape", "names"].into_iter().filter_map(entry).collect();
+            return Ok(Some(format!("{{{}}}", entries.join(", ")).into_bytes()));
+        }
         // Most models have no archive, and their last bytes may look like the end of one by chance.
         let Ok(archive) = Archive::new(self.file) else { return Ok(None) };
         let files = archive.files().unwrap_or_default();

@@ -28,7 +28,7 @@ pub struct Model {
     /// What the parsed file holds, without the plans.
     pub(crate) charges: Vec<Charge>,
     account: Budget,
-    /// Of a GraphDef, whose bytes are not kept.
+    /// Of a file whose bytes are not kept.
     pub(crate) fingerprint: Option<Fingerprint>,
     weights: WeightStore,
     plans: Arc<Cache<Plan>>,

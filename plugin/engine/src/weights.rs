@@ -87,6 +87,11 @@ impl Recipe<'_> {
                 let kernel = if let Some(grid) = grid { kernel.on_grid(*grid)? } else { kernel };
                 (kernel.packed_bytes(), PackedKernel::Dynamic(kernel))
             }
+            &Numerics::DynamicTensor { ref scales, zero_point } => {
+                let weights = QuantizedWeights { values, zero_point, scales };
+                let kernel = DynamicConv::new(cpu, &filter, weights, bias.map(Tensor::as_slice).transpose()?)?;
+                (kernel.packed_bytes(), PackedKernel::Dynamic(kernel))
+            }
             Numerics::Nibbles { scales, block_scales } => {
                 let (Filter { outputs, inputs, .. }, block_scales) = (filter, block_scales.bytes());
                 let weights = Nibbles { values: self.weights.data()?, outputs, inputs, scales, block_scales };

@@ -1,9 +1,9 @@
-//! `wasi_ephemeral_nn` for TensorFlow Lite. A graph is a model's file, and an execution context is a session.
+//! `wasi_ephemeral_nn` for TensorFlow Lite and ONNX. A graph is a model's file, and an execution context is a session.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 
-use wasmedge_tract_engine::{DType, Format, ModelFile, TensorInfo};
+use wasmedge_tract_engine::{DType, FileKind, Format, ModelFile, TensorInfo};
 
 use super::shape::{Shape, written};
 use super::{GuestSession, Upload, engine};
@@ -31,21 +31,23 @@ pub const RUN_ERRNO: Errno = |kind| match kind {
 };
 pub const NAME_ERRNO: Errno = |kind| if kind == Kind::Io { NOT_FOUND } else { ERRNO(kind) };
 
+const ONNX: u8 = 1;
 const TENSORFLOW_LITE: u8 = 4;
 const CPU: u8 = 0;
 const ANY_TARGET: u8 = 3;
 
 /// A parsed model can be far larger than its file, and only a session is charged for that. So a graph keeps the file,
 /// by which each context finds the model in the engine's cache.
-pub struct Graph(ModelFile);
+pub struct Graph(ModelFile, Format);
 
 pub fn load(Call { memory, vm }: &mut Call, files: Array<2>, encoding: u32, target: u32, out: Pointer) -> Result<()> {
     memory.check_u32(out)?;
     // Some bindings pass these two as bytes, and leave the upper bits to chance.
     let (encoding, target) = (encoding as u8, target as u8);
-    if encoding != TENSORFLOW_LITE {
-        let served =
-            format_args!("this plugin serves only TensorFlow Lite ({TENSORFLOW_LITE}), not encoding {encoding}");
+    if encoding != TENSORFLOW_LITE && encoding != ONNX {
+        let served = format_args!(
+            "this plugin serves only ONNX ({ONNX}) and TensorFlow Lite ({TENSORFLOW_LITE}), not encoding {encoding}"
+        );
         // Upstream tells a back end that it knows of from a number that it does not.
         return Err(match encoding {
             0..=3 | 6..=14 => error!(InvalidArgument, "{served}"),
@@ -56,12 +58,13 @@ pub fn load(Call { memory, vm }: &mut Call, files: Array<2>, encoding: u32, targ
         return Err(error!(InvalidArgument, "models run on the CPU ({CPU}), not on target {target}"));
     }
     let (1, Some([start, len])) = (files.count, memory.records(files)?.next()) else {
-        return Err(error!(InvalidArgument, "a TensorFlow Lite model is one file, not {}", files.count));
+        return Err(error!(InvalidArgument, "a model is one file, not {}", files.count));
     };
     vm.graphs.check_room()?;
     let mut upload = Upload::new(&vm.budget)?;
     upload.append("", memory.bytes(Span { start, len })?)?;
-    memory.write_u32(out, add_graph(vm, upload)?)
+    let format = if encoding == ONNX { Format::Onnx } else { Format::TensorFlowLite };
+    memory.write_u32(out, add_graph(vm, upload, Some(format))?)
 }
 
 /// The guest names one of the host's files, and never learns its path.
@@ -79,7 +82,7 @@ pub fn load_by_name(Call { memory, vm }: &mut Call, name: Span, out: Pointer) ->
         let piece = file.fill_buf().map_err(unreadable)?;
         upload.append("", piece)?;
         match piece.len() {
-            0 => return memory.write_u32(out, add_graph(vm, upload)?),
+            0 => return memory.write_u32(out, add_graph(vm, upload, None)?),
             len => file.consume(len),
         }
     }
@@ -90,16 +93,18 @@ pub fn load_by_name_with_config(call: &mut Call, name: Span, config: Span, out: 
     load_by_name(call, name, out)
 }
 
-fn add_graph(vm: &mut Vm, upload: Upload) -> Result<u32> {
+fn add_graph(vm: &mut Vm, upload: Upload, format: Option<Format>) -> Result<u32> {
     let mut file = upload.model.ok_or_else(|| error!(Internal, "the upload has no model"))?;
-    engine().load_file(&mut file, Format::TensorFlowLite, &vm.budget)?;
-    vm.graphs.insert(Graph(file))
+    let found = || FileKind::of(file.bytes()).format().filter(|&found| found == Format::Onnx);
+    let format = format.or_else(found).unwrap_or(Format::TensorFlowLite);
+    engine().load_file(&mut file, format, &vm.budget)?;
+    vm.graphs.insert(Graph(file, format))
 }
 
 pub fn init_execution_context(Call { memory, vm }: &mut Call, graph: u32, out: Pointer) -> Result<()> {
     memory.check_u32(out)?;
-    let Graph(file) = vm.graphs.get_mut(graph)?;
-    let model = engine().load_file(file, Format::TensorFlowLite, &vm.budget)?;
+    let Graph(file, format) = vm.graphs.get_mut(graph)?;
+    let model = engine().load_file(file, *format, &vm.budget)?;
     memory.write_u32(out, GuestSession::open(vm, |_| Ok(model))?)
 }
 

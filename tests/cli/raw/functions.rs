@@ -150,6 +150,7 @@ fn own_models(add: Add) {
     add(TF, "tract_detect_format", &[Span(model("affine.tflite")), OUT]);
     add(TF, "tract_upload_create", &[OUT]);
     add(TF, "tract_upload_append", &[upload(), text("file"), row()]);
+    add(TF, "tract_upload_external_files", &[upload(), reply(), OUT]);
     add(TF, "tract_upload_describe", &[upload(), options(), reply(), OUT]);
     add(TF, "tract_upload_delete", &[upload()]);
     add(TF, "tract_session_create", &[upload(), options(), OUT]);

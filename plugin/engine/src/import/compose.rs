@@ -1,4 +1,4 @@
-//! Shorthands for importers, and the operators that both formats define in terms of simpler ones.
+//! Shorthands for importers, and the operators that several formats define in terms of simpler ones.
 
 use crate::graph::{Builder, Wire};
 use crate::ops::*;

@@ -2,8 +2,8 @@
 
 use std::cell::{Cell, RefCell};
 
-use crate::budget::Reservation;
-use crate::config::Limits;
+use crate::budget::{Budget, Reservation};
+use crate::config::{Config, Limits};
 use crate::error::{Result, ensure};
 use crate::executor::Context;
 use crate::graph::{Graph, Node, Wire};
@@ -33,6 +33,12 @@ impl<'a> Job<'a> {
     pub fn new(cx: &'a Context, limits: &'a Limits) -> Result<Self> {
         let (arena, memory) = (&cx.arena, cx.arena.reserve(0)?.into());
         Ok(Self { arena, cx, limits, nodes: Cell::new(0), depth: Cell::new(0), memory })
+    }
+
+    /// For computing on the side, with so much memory.
+    pub(super) fn side_context(&self, bytes: usize) -> Context {
+        let config = Config { threads: 1, cpu: self.cx.kernels.cpu(), limits: *self.limits };
+        Context::new(&config, Arena::exact(Budget::new(bytes)), None)
     }
 
     pub(super) fn check_deadline(&self) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod compose;
 mod job;
+pub(crate) mod onnx;
 pub(crate) mod tensorflow;
 pub(crate) mod tflite;
 
@@ -14,7 +15,7 @@ use crate::graph::Graph;
 use crate::info::{OperatorInfo, Signature, TensorInfo};
 use crate::tensor::{DType, Tensor};
 
-/// Names a tensor within one model: an output of a TensorFlow node, or a tensor of a TensorFlow Lite subgraph.
+/// Names a tensor within one model: an output of a TensorFlow node, or a tensor of a TensorFlow Lite or ONNX graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct TensorId {
     pub item: usize,
@@ -37,12 +38,14 @@ pub(crate) struct Interface {
     pub operators: BTreeMap<String, usize>,
     pub unsupported: Vec<String>,
     pub file_bytes: usize,
+    /// What an ONNX file notes about itself.
+    pub properties: BTreeMap<String, String>,
 }
 
 /// A way to run a model.
 #[derive(Clone, Default)]
 pub(crate) struct EntryPoint {
-    /// Zero for TensorFlow, which has one graph.
+    /// Zero for TensorFlow and ONNX, which have one graph.
     pub subgraph: usize,
     pub inputs: Vec<TensorInfo>,
     pub outputs: Vec<TensorInfo>,
@@ -83,7 +86,7 @@ pub(crate) struct Imported {
 
 /// Every operator that the engine imports.
 pub fn operators() -> Vec<OperatorInfo> {
-    tflite::operators().chain(tensorflow::operators()).collect()
+    tflite::operators().chain(tensorflow::operators()).chain(onnx::operators()).collect()
 }
 
 /// The error for a name that the model lacks, with the names that come closest.

@@ -20,6 +20,15 @@ impl Op for Forward {
     }
 }
 
+/// Whether its input has a value.
+pub(crate) struct IsPresent;
+
+impl Op for IsPresent {
+    fn eval(&self, _: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
+        one(Tensor::flag(!inputs.value(0).is_absent()))
+    }
+}
+
 /// TensorFlow's truth: a scalar is true unless zero, anything else unless empty.
 fn is_true(x: &Tensor) -> Result<bool> {
     Ok(match (x.dtype(), x.len()) {

@@ -52,6 +52,8 @@ pub(crate) enum BadIndex {
     Fail,
     /// They read as zeros, and write nothing.
     Ignore,
+    /// A negative one counts from the end, and any other fails.
+    FromEnd,
 }
 
 /// `(x, indices)`. The last axis of `indices` holds coordinates in the first axes of `x`.
@@ -71,6 +73,30 @@ impl Op for GatherNd {
             meter.spend(slices.len)?;
         }
         one(y)
+    }
+}
+
+/// Indices along an axis, as a table of coordinates: along the other axes, those of the index itself.
+pub(crate) struct Coordinates(pub i64);
+
+impl Op for Coordinates {
+    fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
+        let picks = cast(cx, inputs.get(0)?, DType::I64)?;
+        let (along, shape) = (axis(self.0, picks.rank())?, Shape::from(picks.shape()));
+        one(cx.compute(&[&picks], DType::I64, &joined(&[&shape, &[shape.len()]]), move |meter, x, y: &mut [i64]| {
+            for (mut rest, (row, &pick)) in y.chunks_exact_mut(shape.len()).zip(x.get(0)).enumerate() {
+                for (coordinate, len) in row.iter_mut().zip(&shape).rev() {
+                    (*coordinate, rest) = ((rest % len) as i64, rest / len);
+                }
+                row[along] = pick;
+                meter.spend(shape.len())?;
+            }
+            Ok(())
+        })?)
+    }
+
+    fn is_traceable(&self) -> bool {
+        true
     }
 }
 
@@ -101,6 +127,7 @@ impl<'a> Slices<'a> {
         Ok((0..count).map(move |_| {
             let mut position = Some(0);
             for (&len, at) in self.indexed.iter().zip(&mut coordinates) {
+                let at = if self.bad_index == BadIndex::FromEnd && at < 0 { at + len as i64 } else { at };
                 let is_ignored = self.bad_index == BadIndex::Ignore && !(0..len as i64).contains(&at);
                 let at = if is_ignored { None } else { Some(index(at, len)?) };
                 position = position.zip(at).map(|(position, at)| position * len + at);

@@ -1,4 +1,4 @@
-//! Lists of tensors, which loops collect their results in. TensorFlow's `TensorList` and `TensorArray` are both these.
+//! Lists of tensors, which loops collect their results in. `TensorList`, `TensorArray` and ONNX's sequences are these.
 
 use std::sync::Arc;
 
@@ -154,6 +154,12 @@ pub(crate) enum ListOp {
     Set { grows: bool },
     /// `(list, item)`
     Push,
+    /// `(list, item, index?)`: before that item, or at the end. An empty list takes on the item's type.
+    Insert,
+    /// `(list, index)`
+    Erase,
+    /// `(list)`: along an axis of the items, or a new one.
+    Join { axis: i64, stacks: bool },
     /// `(list, shape?)` to `(list, item)`
     Pop,
     /// `(list, indices?, shape?)`: stacks the listed items, or all.
@@ -199,6 +205,26 @@ impl Op for ListOp {
                 let mut list = TensorList::take(cx, inputs, at + 1)?;
                 list.set(at, inputs.get(1)?.clone())?;
                 list
+            }
+            Self::Insert => {
+                let (len, item) = (inputs.list(0)?.len(), inputs.get(1)?.clone());
+                let at = inputs.optional(2).map_or(Ok(len), |at| index(at.integer()?, len + 1))?;
+                let mut list = TensorList::take(cx, inputs, len + 1)?;
+                list.dtype = if len == 0 { item.dtype() } else { list.dtype };
+                list.set(len, item)?;
+                list.items[at..].rotate_right(1);
+                list
+            }
+            Self::Erase => {
+                let at = index(inputs.get(1)?.integer()?, inputs.list(0)?.len())?;
+                let mut list = TensorList::take(cx, inputs, 0)?;
+                list.items.remove(at);
+                list
+            }
+            Self::Join { axis, stacks } => {
+                let list = inputs.list(0)?;
+                let (items, _working) = list.get_many(cx, (0..list.len()).map(|at| at as i64), None)?;
+                return one(if stacks { stack } else { concat }(cx, &items.iter().collect::<Vec<_>>(), axis)?);
             }
             Self::Pop => {
                 let mut list = TensorList::take(cx, inputs, 0)?;

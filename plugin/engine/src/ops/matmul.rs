@@ -8,9 +8,10 @@ use super::cast::cast;
 use super::generate::broadcast_to;
 use super::permute::transpose;
 use super::prelude::*;
+use super::shape::expand;
 use super::tract;
 
-/// `(a, b)`: matrices in the last two axes, and the others broadcast.
+/// `(a, b)`: matrices in the last two axes, and the others broadcast. A vector is a row of `a` or a column of `b`.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct MatMul {
     pub transpose_a: bool,
@@ -28,8 +29,16 @@ impl Op for MatMul {
 }
 
 impl MatMul {
-    fn multiply(self, cx: &mut Context, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    pub(super) fn multiply(self, cx: &mut Context, a: &Tensor, b: &Tensor) -> Result<Tensor> {
         let Self { transpose_a, transpose_b } = self;
+        if a.rank() == 1 && !transpose_a && b.rank() > 0 {
+            let y = self.multiply(cx, &expand(a, 0)?, b)?;
+            return without_axis(&y, y.rank() - b.rank().min(2));
+        }
+        if b.rank() == 1 && !transpose_b && a.rank() > 0 {
+            let y = self.multiply(cx, a, &expand(b, 1)?)?;
+            return without_axis(&y, y.rank() - 1);
+        }
         let (Some((batch_a, &left)), Some((batch_b, &right))) =
             (a.shape().split_last_chunk::<2>(), b.shape().split_last_chunk::<2>())
         else {
@@ -78,6 +87,10 @@ impl MatMul {
             Ok(kernels::matmul(threads, &sizes, x.get(0), x.get(1), y)?)
         })
     }
+}
+
+fn without_axis(x: &Tensor, axis: usize) -> Result<Tensor> {
+    x.clone().reshape(&joined(&[&x.shape()[..axis], &x.shape()[axis + 1..]]))
 }
 
 /// `(a, b?)`: an Einstein sum, as transposes around one product. tract's would optimise a new model on every call.

@@ -17,6 +17,8 @@ mod diagonal;
 mod fused;
 mod gather;
 mod generate;
+mod integer;
+mod interpolate;
 mod list;
 mod matmul;
 mod meter;
@@ -34,6 +36,7 @@ mod reduce;
 mod resample;
 mod resize;
 mod rowwise;
+mod sample;
 mod scatter;
 mod search;
 mod shape;
@@ -52,10 +55,10 @@ mod window;
 pub use self::strings::{DecodedImage, ImageDecoder, set_image_decoder};
 pub(crate) use self::{
     attention::*, audio::*, axes::*, binary::*, cast::*, colour::*, combine::*, concat::*, control::*, conv::*,
-    detection::*, diagonal::*, fused::*, gather::*, generate::*, list::*, matmul::*, meter::Meter, normalize::*, op::*,
-    pad::*, permute::*, pool::*, quantize::*, random::*, range_quantize::*, recurrent::*, reduce::*, resample::*,
-    resize::*, rowwise::*, scatter::*, search::*, shape::*, slice::*, spectral::*, spread::*, strings::*,
-    suppression::*, unary::*, unpool::*, variable::*, volumetric::*, window::*,
+    detection::*, diagonal::*, fused::*, gather::*, generate::*, integer::*, interpolate::*, list::*, matmul::*,
+    meter::Meter, normalize::*, op::*, pad::*, permute::*, pool::*, quantize::*, random::*, range_quantize::*,
+    recurrent::*, reduce::*, resample::*, resize::*, rowwise::*, sample::*, scatter::*, search::*, shape::*, slice::*,
+    spectral::*, spread::*, strings::*, suppression::*, unary::*, unpool::*, variable::*, volumetric::*, window::*,
 };
 pub(crate) use wasmedge_tract_kernels::{Order, Quantization as Affine};
 

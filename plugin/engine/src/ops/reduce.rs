@@ -118,7 +118,7 @@ impl Axes {
     }
 }
 
-fn reduce(cx: &mut Context, how: Reduction, x: Tensor, stage: [usize; 3]) -> Result<Tensor> {
+pub(super) fn reduce(cx: &mut Context, how: Reduction, x: Tensor, stage: [usize; 3]) -> Result<Tensor> {
     // Integers wrap in their own type, but a mean is summed in 64 bits.
     let x = match (x.dtype(), how) {
         (DType::F16, _) => cast(cx, &x, DType::F32)?,

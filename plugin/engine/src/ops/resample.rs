@@ -27,10 +27,16 @@ impl Op for Resample {
 }
 
 /// Takes an old pixel's position and its weight.
-type AddTap<'a> = dyn FnMut(i64, f32) + 'a;
+pub(super) type AddTap<'a> = dyn FnMut(i64, f32) + 'a;
 
 /// Gives an axis `count` pixels. `taps` lists what each is made of.
-fn weigh(cx: &Context, x: &Tensor, axis: usize, count: usize, taps: &dyn Fn(usize, &mut AddTap)) -> Result<Tensor> {
+pub(super) fn weigh(
+    cx: &Context,
+    x: &Tensor,
+    axis: usize,
+    count: usize,
+    taps: &dyn Fn(usize, &mut AddTap),
+) -> Result<Tensor> {
     let ([_, len, inner], mut y) = (x.around(axis), cx.arena.zeros(DType::F32, &resized(x.shape(), axis, count))?);
     // One line may read the whole axis.
     let (source, lines_per_check) = (x.as_slice::<f32>()?, ((1 << 20) / (len * inner).max(1)).clamp(1, 64));
@@ -78,7 +84,7 @@ impl Resample {
 }
 
 /// Keys's family of cubics, for a distance of up to two.
-fn keys(x: f32, a: f32) -> f32 {
+pub(super) fn keys(x: f32, a: f32) -> f32 {
     if x <= 1.0 { ((a + 2.0) * x - (a + 3.0)) * x * x + 1.0 } else { a * (((x - 5.0) * x + 8.0) * x - 4.0) }
 }
 

@@ -59,20 +59,20 @@ pub(super) fn zoom(from: usize, to: usize, align_corners: bool) -> f32 {
 }
 
 /// The two pixels around a position, within `len`.
-fn between(position: f32, len: usize) -> Sample {
+pub(super) fn between(position: f32, len: usize) -> Sample {
     let [low, high] = [position.floor(), position.ceil()].map(|at| (at as usize).min(len - 1));
     Sample { low, high, weight: position - position.floor() }
 }
 
 /// Where each new row and column lies among the old ones.
-struct Grid {
-    rows: Vec<Sample>,
-    columns: Vec<Sample>,
-    _memory: Reservation,
+pub(super) struct Grid {
+    pub rows: Vec<Sample>,
+    pub columns: Vec<Sample>,
+    pub _memory: Reservation,
 }
 
 impl Grid {
-    fn bilinear(self, cx: &mut Context, x: &Tensor) -> Result<Tensor> {
+    pub(super) fn bilinear(self, cx: &mut Context, x: &Tensor) -> Result<Tensor> {
         if !matches!(x.dtype(), DType::F32 | DType::U8 | DType::I8) {
             return through_floats(cx, x, |cx, x| self.bilinear(cx, x));
         }
@@ -84,7 +84,7 @@ impl Grid {
         }))
     }
 
-    fn nearest(self, cx: &mut Context, x: &Tensor) -> Result<Tensor> {
+    pub(super) fn nearest(self, cx: &mut Context, x: &Tensor) -> Result<Tensor> {
         let [batch, height, width, channels] = x.dims()?;
         let (to, pixel) = ([batch, self.rows.len(), self.columns.len(), channels], channels * x.dtype().size());
         cx.arena.rearrange(&[x], x.dtype(), &to, move |x, y: &mut [u8]| {

@@ -1,7 +1,7 @@
 //! Operators that find the positions of elements.
 
 use std::cmp::{Ordering, Reverse};
-use std::collections::{BinaryHeap, HashMap, HashSet};
+use std::collections::{BTreeMap, BinaryHeap, HashMap, HashSet};
 
 use super::cast::{cast, map};
 use super::prelude::*;
@@ -218,6 +218,39 @@ impl Op for Unique {
         let places = narrowed(cx, &generate(cx, &[len], places)?, len, self.index_type)?;
         let counts = cast(cx, &generate(cx, &[counts.len()], counts)?, self.index_type)?;
         Ok(tvec![pick(cx, x, &[firsts.len()], firsts.into_iter())?.into(), places.into(), counts.into()])
+    }
+}
+
+/// To `(first position of each distinct slice along an axis, which of those each slice is, counts)`. They come in
+/// ascending order, or in that of their first appearance.
+pub(crate) struct UniqueSlices {
+    pub axis: i64,
+    pub sorted: bool,
+}
+
+impl Op for UniqueSlices {
+    fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
+        const BYTES_PER_SLICE: usize = 128;
+        let x = inputs.get(0)?;
+        let [outer, len, inner] = x.around(axis(self.axis, x.rank())?);
+        let keys = super::transpose(cx, &keys(cx, x)?.reshape(&[outer, len, inner])?, &[1, 0, 2])?;
+        let (keys, _working) = (keys.as_slice::<u64>()?, cx.arena.reserve(len * BYTES_PER_SLICE)?);
+        let (slice, mut meter) = (|at: usize| &keys[at * outer * inner..][..outer * inner], Meter::new(cx));
+        // For each distinct slice: its first position, its count, and its place in the result.
+        let mut seen = BTreeMap::new();
+        for at in 0..len {
+            let appearance = seen.len();
+            seen.entry(slice(at)).or_insert([at, 0, appearance])[1] += 1;
+            meter.spend(16 * outer * inner)?;
+        }
+        let mut ordered = vec![[0; 2]; seen.len()];
+        for (rank, [first, count, place]) in seen.values_mut().enumerate() {
+            *place = if self.sorted { rank } else { *place };
+            ordered[*place] = [*first as i64, *count as i64];
+        }
+        let column = |at: usize| generate(cx, &[ordered.len()], ordered.iter().map(|row| row[at]));
+        let places = generate(cx, &[len], (0..len).map(|at| seen[slice(at)][2] as i64))?;
+        Ok(tvec![column(0)?.into(), places.into(), column(1)?.into()])
     }
 }
 

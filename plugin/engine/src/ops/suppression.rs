@@ -138,6 +138,30 @@ impl Op for NonMaxSuppression {
     }
 }
 
+/// `(boxes, scores, most per class?, overlap threshold?, score threshold?)` to a row of `[image, class, box]` for each
+/// box that is kept. The scores have a row for each image and class.
+pub(crate) struct SuppressionByClass;
+
+impl Op for SuppressionByClass {
+    fn eval(&self, cx: &mut Context, inputs: &mut Inputs) -> Result<Outputs> {
+        let [places, scores] = inputs.first()?;
+        let [batch, classes, count] = scores.dims()?;
+        places.expect_shape(&[batch, count, 4])?;
+        let number = |at: usize, default: f64| inputs.optional(at).map_or(Ok(default), Tensor::number);
+        let (score_floor, overlap_ceiling) = (number(4, f64::NEG_INFINITY)? as f32, number(3, 0.0)? as f32);
+        let rule = Suppression { most: number(2, 0.0)? as usize, score_floor, overlap_ceiling, sigma: 0.0 };
+        let (places, mut found, mut memory) = (boxes(places)?, Vec::new(), cx.arena.reserve(0)?);
+        for (row, scores) in scores.as_slice::<f32>()?.chunks_exact(count.max(1)).enumerate() {
+            cx.check_deadline()?;
+            let own = &places[row / classes * count..];
+            let kept = rule.select(cx, scores.iter().copied(), &|a, b| intersection_over_union(&own[a], &own[b]))?;
+            memory.grow(3 * kept.len() * size_of::<[usize; 3]>())?;
+            found.extend(kept.iter().map(|kept| [row / classes, row % classes, kept.index]));
+        }
+        one(indices(cx, DType::I64, &[found.len(), 3], found.into_iter().flatten())?)
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Detection {
     pub corners: Corners,

@@ -15,7 +15,7 @@ use crate::budget::Hold;
 use crate::error::{ErrorKind, Result, error};
 use crate::executor::Context;
 use crate::graph::{Graph, Node, Value, Wire};
-use crate::ops::{Inputs, Refused};
+use crate::ops::{Dequantize, Inputs, Refused};
 use crate::tensor::{DType, Tensor};
 use crate::weights::{Packer, WeightStore};
 use rewrite::rewrite;
@@ -24,7 +24,9 @@ use rewrite::rewrite;
 /// the graph never writes become constants; their handles are returned.
 pub(crate) fn simplify(cx: &mut Context, graph: &mut Graph, fixed: &[Option<Tensor>]) -> Result<Vec<usize>> {
     prune::prune(graph);
-    if graph.constants.iter().flatten().filter_map(Value::tensor).any(|constant| constant.dtype() == DType::F16) {
+    let has_halves =
+        graph.constants.iter().flatten().filter_map(Value::tensor).any(|constant| constant.dtype() == DType::F16);
+    if has_halves || graph.nodes.iter().any(|node| node.op::<Dequantize>().is_some()) {
         rewrite(cx, graph, rules::BEFORE_FOLDING)?;
     }
     fold::fold(cx, graph)?;
@@ -41,9 +43,23 @@ pub(crate) fn simplify(cx: &mut Context, graph: &mut Graph, fixed: &[Option<Tens
 pub(crate) fn compile(cx: &mut Context, packer: &mut Packer, graph: &mut Graph) -> Result<()> {
     rewrite(cx, graph, rules::OPTIMIZATIONS)?;
     pack(cx, packer, graph)?;
+    fuse(cx, graph).map(|()| mark_last_uses(graph))
+}
+
+/// Readies a small graph that is made for one evaluation. Fusing pays only if that goes into a schedule.
+pub(crate) fn compile_briefly(cx: &mut Context, graph: &mut Graph) -> Result<()> {
+    const MIN_FUSED_NODES: usize = 5;
+    prune::prune(graph);
+    if cx.arena.is_tracing() && graph.nodes.len() >= MIN_FUSED_NODES {
+        fuse(cx, graph)?;
+    }
+    mark_last_uses(graph);
+    Ok(())
+}
+
+fn fuse(cx: &mut Context, graph: &mut Graph) -> Result<()> {
     rules::FUSIONS.into_iter().try_for_each(|rules| rewrite(cx, graph, rules))?;
     rowwise::fuse_runs(graph);
-    mark_last_uses(graph);
     Ok(())
 }
 

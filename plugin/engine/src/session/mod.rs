@@ -192,7 +192,8 @@ impl Session {
             ensure!(dtype == expected, WrongType, "input {name:?} takes {expected}, not {dtype}");
         }
         let needed = volume(shape)? * dtype.size();
-        let bytes = if self.is_lite() { bytes } else { bytes.get(..needed).unwrap_or(bytes) };
+        let is_exact = matches!(self.model.format(), Format::TensorFlowLite | Format::Onnx);
+        let bytes = if is_exact { bytes } else { bytes.get(..needed).unwrap_or(bytes) };
         let given = bytes.len();
         ensure!(given == needed, WrongSize, "input {name:?} of {dtype}{shape:?} takes {needed} bytes, not {given}");
         // The old value goes first, so that the new one gets its memory.

@@ -3,17 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use wasmedge_tract_engine::{FileKind, Format, Model, SessionOptions};
+use wasmedge_tract_engine::{FileKind, Format, Model, SessionOptions, external_files};
 
 use super::{Upload, describe};
 use crate::error::{Kind, Result, error};
 use crate::function::Call;
 use crate::memory::{Array, Memory, Pointer, Reply, Span};
 use crate::model::{GuestSession, engine};
+use crate::record::Record;
 use crate::vm::Vm;
 
 /// A format's number is its place here, plus 1.
-const FORMATS: [Format; 3] = [Format::TensorFlowLite, Format::GraphDef, Format::SavedModel];
+const FORMATS: [Format; 4] = [Format::TensorFlowLite, Format::GraphDef, Format::SavedModel, Format::Onnx];
 
 const PROFILE_FLAG: u32 = 1;
 const DEFAULT_SIGNATURE_FLAG: u32 = 2;
@@ -37,11 +38,19 @@ pub fn upload_append(Call { memory, vm }: &mut Call, upload: u32, file: Span, pi
     vm.uploads.get_mut(upload)?.append(memory.name(file)?, memory.bytes(piece)?)
 }
 
+pub fn upload_external_files(Call { memory, vm }: &mut Call, upload: u32, reply: Reply) -> Result<()> {
+    let file = vm.uploads.get_mut(upload)?.model.as_ref().map_or(&[][..], |file| file.bytes());
+    let is_onnx = FileKind::of(file).format() == Some(Format::Onnx);
+    let names = if is_onnx { external_files(file, &vm.budget)? } else { Default::default() };
+    let _record = vm.budget.reserve(names.iter().map(|name| 2 * name.len() + 64).sum())?;
+    memory.reply(reply, Record::default().list(names, |record, name| record.text(name)).bytes())
+}
+
 pub fn upload_describe(Call { memory, vm }: &mut Call, upload: u32, options: Array<1>, reply: Reply) -> Result<()> {
     let options = Options::read(memory, options)?;
     let model = load(vm, upload, &options)?;
     let signature = options.for_session(&model).signature;
-    // Only preparing a model checks its operators' types and options, and a TensorFlow graph waits for its first run.
+    // Only preparing a model checks its operators' types and options, and any other graph waits for its first run.
     let trial = SessionOptions { signature: signature.clone(), ..SessionOptions::default() };
     let is_lite = model.format() == Format::TensorFlowLite;
     let refusal = is_lite.then(|| engine().session(&model, &vm.budget, trial).err()).flatten();
@@ -108,6 +117,7 @@ impl<'a> Options<'a> {
 
 fn load(vm: &mut Vm, upload: u32, options: &Options) -> Result<Arc<Model>> {
     let (upload, budget) = (vm.uploads.get_mut(upload)?, &vm.budget);
+    let has_files = !upload.files().is_empty();
     let model = match (&mut upload.model, options.format) {
         (Some(file), format) => match format.map_or_else(|| detect(file.bytes()), Ok)? {
             // That is enough for one without variables.
@@ -115,6 +125,10 @@ fn load(vm: &mut Vm, upload: u32, options: &Options) -> Result<Arc<Model>> {
                 let _copy = budget.reserve(file.bytes().len())?;
                 let files = BTreeMap::from([("saved_model.pb".to_owned(), file.bytes().to_vec())]);
                 engine().load_saved_model(&files, &options.tags, budget)
+            }
+            Format::Onnx if has_files => {
+                let (file, external) = upload.model_and_files()?;
+                engine().load_onnx(file.bytes(), external, budget)
             }
             format => engine().load_file(file, format, budget),
         },
@@ -131,5 +145,7 @@ fn load(vm: &mut Vm, upload: u32, options: &Options) -> Result<Arc<Model>> {
 
 fn detect(file: &[u8]) -> Result<Format> {
     let kind = FileKind::of(file);
-    kind.format().ok_or_else(|| error!(BadModel, "the file is not a TensorFlow or TensorFlow Lite model: it is {kind}"))
+    kind.format().ok_or_else(|| {
+        error!(BadModel, "the file is not a TensorFlow or TensorFlow Lite model, or an ONNX one: it is {kind}")
+    })
 }

@@ -40,7 +40,12 @@ pub(crate) enum Numerics {
         scales: Arc<[f32]>,
         grid: Option<Affine>,
     },
-    /// The same for a fully connected layer with 4-bit weights, which lie two in each `uint8`.
+    /// For a fully connected layer whose rows are all quantised over one range, as in ONNX.
+    DynamicTensor {
+        scales: Arc<[f32]>,
+        zero_point: i32,
+    },
+    /// As `Dynamic`, for a fully connected layer with 4-bit weights, which lie two in each `uint8`.
     Nibbles {
         scales: Arc<[f32]>,
         block_scales: BlockScales,
@@ -167,7 +172,10 @@ impl Conv {
             } else {
                 tvec![volume(x)? / depth, filter.outputs]
             };
-            return Ok((Geometry::rows(volume(&shape[..shape.len() - 1])?), shape));
+            let (rows, is_one_image) =
+                (volume(&shape[..shape.len() - 1])?, matches!(self.numerics, Numerics::DynamicTensor { .. }));
+            let image = Geometry { batch: 1, input: [1, rows], output: [1, rows], padding: [0; 2] };
+            return Ok((if is_one_image && rows > 0 { image } else { Geometry::rows(rows) }, shape));
         }
         let &[batch, height, width, channels] = x else { bail!("expected 4 axes, got {x:?}") };
         ensure!(channels == depth, "the filter takes {depth} channels, not {channels}");

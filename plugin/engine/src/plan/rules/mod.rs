@@ -1,21 +1,24 @@
 //! The rewrites, each a pattern and its replacement.
 
+mod activations;
 mod attention;
 mod blocks;
 mod dilate;
 mod epilogue;
 mod gates;
 mod layers;
+mod quantized;
 mod slices;
 mod transposes;
 
 use super::rewrite::Rule;
 
 /// Before folding, which would make a `float32` copy of every weight.
-pub(super) const BEFORE_FOLDING: &[Rule] = &[layers::keep_float16];
+pub(super) const BEFORE_FOLDING: &[Rule] =
+    &[layers::keep_float16, quantized::layer, quantized::arithmetic, quantized::max_pool, quantized::table];
 
 /// These leave plain operators, which a pulsed stream can still make sense of.
-pub(super) const CANONICAL: &[Rule] = &[dilate::dilated_convolution];
+pub(super) const CANONICAL: &[Rule] = &[dilate::dilated_convolution, activations::gated];
 
 pub(super) const OPTIMIZATIONS: &[Rule] = &[
     transposes::merge,
@@ -23,6 +26,7 @@ pub(super) const OPTIMIZATIONS: &[Rule] = &[
     slices::splice,
     gates::swish,
     gates::gate_table,
+    quantized::dynamic_layer,
     layers::dense,
     layers::absorb_padding,
     layers::absorb_pool_padding,

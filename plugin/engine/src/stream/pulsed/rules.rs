@@ -239,7 +239,7 @@ impl Site<'_> {
         let (size, sliding) = match (self.node.op::<Conv>(), self.node.op::<Pool>()) {
             (Some(conv), _) if conv.layer != Layer::Transposed => {
                 ensure!(
-                    !matches!(conv.numerics, Numerics::Dynamic { .. } | Numerics::Nibbles { .. }),
+                    matches!(conv.numerics, Numerics::Float | Numerics::Quantized(_)),
                     "it quantises over the range of the whole signal"
                 );
                 (conv.filter(self.probe.value(self.node.input(Conv::WEIGHTS))?, 1)?.size, conv.sliding)
