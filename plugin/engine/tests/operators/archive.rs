@@ -27,6 +27,7 @@ pub enum Format {
     Tflite,
     GraphDef,
     SavedModel,
+    Onnx,
 }
 
 #[derive(Deserialize)]
@@ -107,7 +108,7 @@ impl Archive {
     }
 }
 
-/// Every family that was recorded from `runtime`, which is `tflite` or `tensorflow`.
+/// Every family that was recorded from `runtime`, which is `tflite`, `tensorflow` or `onnx`.
 pub fn read_all(runtime: &str) -> Result<Vec<Archive>> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures/recorded").join(runtime);
     let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;

@@ -85,7 +85,7 @@ fn damaged_models_and_inputs_fail_cleanly() -> Result<()> {
     let engine =
         Engine::new(Config { limits: Limits { run_time: RUN_TIME, ..Limits::default() }, ..Config::default() });
     let mut faults = 0;
-    for runtime in ["tflite", "tensorflow"] {
+    for runtime in ["tflite", "tensorflow", "onnx"] {
         for archive in archive::read_all(runtime)? {
             for (case, seed) in archive.cases.iter().zip(0u32..).filter(|(case, _)| archive.selects(case)) {
                 let fault = |round: u32| {

@@ -1,4 +1,4 @@
-//! Holds every operator to the answers of LiteRT and TensorFlow. `tests/fixtures/README.md` explains the fixtures.
+//! Holds every operator to the answers of LiteRT, TensorFlow and ONNX Runtime. `tests/fixtures/README.md` explains the fixtures.
 
 mod archive;
 mod compare;
@@ -40,4 +40,9 @@ fn tflite_models_give_litert_answers() -> Result<()> {
 #[test]
 fn graphs_give_tensorflow_answers() -> Result<()> {
     replay_all("tensorflow")
+}
+
+#[test]
+fn onnx_models_give_onnx_runtime_answers() -> Result<()> {
+    replay_all("onnx")
 }

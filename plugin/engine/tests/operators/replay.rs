@@ -38,6 +38,8 @@ pub fn open(engine: &Engine, case: &Case, files: &Files, budget: &Budget) -> eng
     let model = match case.format {
         Format::Tflite => engine.load(&files["model"], engine::Format::TensorFlowLite, budget),
         Format::GraphDef => engine.load(&files["model"], engine::Format::GraphDef, budget),
+        Format::Onnx if files.len() > 1 => engine.load_onnx(&files["model"], files, budget),
+        Format::Onnx => engine.load(&files["model"], engine::Format::Onnx, budget),
         Format::SavedModel => {
             engine.load_saved_model(files, &case.tags.iter().map(String::as_str).collect::<Vec<_>>(), budget)
         }

@@ -153,13 +153,15 @@ pub(super) fn slice(op: &Operator) -> Wires {
     one(view.result(op, op.apply(StridedSlice::default(), &[view.wire, starts, ends, steps])))
 }
 
-/// A negative margin crops.
+/// A negative margin crops. It can take away from a constant padding, but a mirror shows only what is left.
 pub(super) fn pad_or_crop(op: &Operator, x: Wire, margins: &[[i64; 2]], how: Pad, value: Wire) -> Wire {
-    let cropped = (0..).zip(margins).filter(|(_, margin)| margin[0].min(margin[1]) < 0).fold(x, |x, (at, margin)| {
-        op.cut(x, at, [margin[0].min(0).saturating_neg(), if margin[1] < 0 { margin[1] } else { i64::MAX }, 1])
-    });
-    let margins: Vec<_> = margins.as_flattened().iter().map(|&margin| margin.max(0)).collect();
-    op.apply(how, &[cropped, op.integers(&margins), value])
+    let crop = |x: Wire| {
+        (0..).zip(margins).filter(|(_, margin)| margin[0].min(margin[1]) < 0).fold(x, |x, (at, margin)| {
+            op.cut(x, at, [margin[0].min(0).saturating_neg(), if margin[1] < 0 { margin[1] } else { i64::MAX }, 1])
+        })
+    };
+    let added = op.integers(&margins.as_flattened().iter().map(|&margin| margin.max(0)).collect::<Vec<_>>());
+    if how == Pad::Constant { crop(op.apply(how, &[x, added, value])) } else { op.apply(how, &[crop(x), added]) }
 }
 
 pub(super) fn pad(op: &Operator) -> Wires {

@@ -125,10 +125,10 @@ pub(super) fn repeat(
     Ok(finals.chain(lists).collect())
 }
 
-/// Believes the types that a body declares for its results, where nothing else tells.
+/// Believes what a body declares of its results, where nothing else tells. That shapes those of a loop with no turns.
 fn declare(op: &Operator, body: &Body, results: &[Wire]) {
     for (&wire, output) in results.iter().zip(&body.outputs) {
-        op.note(wire, Fact::new(output.dtype.map(computed), None));
+        op.note(wire, Fact::new(output.dtype.map(computed), output.shape.as_deref().map(Into::into)));
     }
 }
 

@@ -80,7 +80,6 @@ pub(super) fn skip_layer(op: &Operator, centres: bool) -> Wires {
     let (offset, bias) = if centres { (op.optional(3), op.optional(4)) } else { (Wire::ABSENT, op.optional(3)) };
     let sum = op.note(op.add(op.add(x, bias), skip), facts::same(op));
     let [y, mean, factor] = standardize(op, sum, &[-1], epsilon(op, 1e-12, x)?, centres);
-    ensure!(centres || !op.wants(1), Unsupported, "a mean");
     Ok(tvec![op.add(op.mul(y, scale), offset), mean, factor, sum])
 }
 
