@@ -19,8 +19,8 @@ TRACT_IMPORT("wasmedge_tensorflow", tract_last_error)(
 // that has no way to report it.
 TRACT_IMPORT("wasmedge_tensorflow", tract_log_last_error)(void);
 
-// 1 for TensorFlow Lite, 2 for a GraphDef, 3 for `saved_model.pb`, otherwise 0. The first 256 bytes
-// are enough.
+// 1 for TensorFlow Lite, 2 for a GraphDef, 3 for `saved_model.pb`, 4 for ONNX, otherwise 0. The first
+// 256 bytes are enough.
 TRACT_IMPORT("wasmedge_tensorflow", tract_detect_format)(
     const void *file, size_t file_len, uint32_t *format);
 
@@ -29,9 +29,14 @@ TRACT_IMPORT("wasmedge_tensorflow", tract_upload_create)(
     uint32_t *upload);
 
 // Appends to a file. A single model has the empty name. A SavedModel has `saved_model.pb` and
-// `variables/...`.
+// `variables/...`. An ONNX model's external data has the names that the next function gives.
 TRACT_IMPORT("wasmedge_tensorflow", tract_upload_append)(
     uint32_t upload, const char *file_name, size_t file_name_len, const void *data, size_t data_len);
+
+// A list of texts: the files that the uploaded ONNX model keeps weights in, relative to its folder.
+// They come from the file, so check them before opening any. Other formats have none.
+TRACT_IMPORT("wasmedge_tensorflow", tract_upload_external_files)(
+    uint32_t upload, void *reply, size_t reply_capacity, size_t *reply_size);
 
 // A [model record](#records), whether or not the model can run.
 TRACT_IMPORT("wasmedge_tensorflow", tract_upload_describe)(

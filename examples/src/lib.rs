@@ -51,7 +51,8 @@ impl FromStr for Range {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parse = |(low, high): (&str, &str)| Some(Self::Between(low.trim().parse().ok()?, high.trim().parse().ok()?));
+        let parse =
+            |(low, high): (&str, &str)| Some(Self::Between(low.trim().parse().ok()?, high.trim().parse().ok()?));
         let named = (text == "imagenet").then_some(Self::ImageNet);
         named.or_else(|| parse(text.split_once(',')?)).ok_or("expected two numbers, such as 0,1 or -1,1, or imagenet")
     }

@@ -1,4 +1,4 @@
-//! Runs TensorFlow and TensorFlow Lite models and decodes images from a WasmEdge guest.
+//! Runs ONNX, TensorFlow and TensorFlow Lite models and decodes images from a WasmEdge guest.
 //!
 //! Build for `wasm32-wasip1`, and run under a WasmEdge that has the wasmedge-tract plugin. The host does the arithmetic,
 //! so a guest is quick even in the interpreter.

@@ -32,7 +32,9 @@ impl Format {
     }
 
     fn from_code(code: u32) -> Option<Self> {
-        [Self::TensorFlowLite, Self::GraphDef, Self::SavedModel, Self::Onnx].into_iter().find(|&format| format as u32 == code)
+        [Self::TensorFlowLite, Self::GraphDef, Self::SavedModel, Self::Onnx]
+            .into_iter()
+            .find(|&format| format as u32 == code)
     }
 }
 

@@ -1,4 +1,4 @@
-"""Races the plugin, under the WasmEdge CLI, against LiteRT with XNNPACK and OpenVINO: warm, cold and in memory."""
+"""Races the plugin, under the WasmEdge CLI, against the format's own runtime and OpenVINO: warm, cold and in memory."""
 
 import argparse
 import os
@@ -9,18 +9,23 @@ import subprocess
 import sys
 import tempfile
 import zipfile
+from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import inputs
 import numpy as np
+import onnxruntime
 import report
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from report import Figures, Heat, Row
 
 HERE = Path(__file__).parent
 DOCS = HERE.parents[1] / "docs"
+Tensors = tuple[list[dict[str, Any]], list[str]]
+"""The name, type and shape of each input, and the name of each output."""
 
 
 class FailedError(Exception):
@@ -54,32 +59,62 @@ def measure(command: list[str], threads: int) -> Figures:
     raise FailedError(f"`{' '.join(command)}` failed:\n{log}")
 
 
-def agree(folder: Path) -> bool:
+def agree(model: Path, own: str) -> bool:
     """Whether the peers' latest outputs differ on average by less than a twentieth of their range."""
-    expected, got = (list(np.load(folder / f"model.tflite.{peer}.npz").values()) for peer in ["LiteRT", "OpenVINO"])
+    expected, got = (list(np.load(f"{model}.{peer}.npz").values()) for peer in [own, "OpenVINO"])
     if [array.size for array in expected] != [array.size for array in got]:
         return False
     pairs = [(a.ravel().astype(float), b.ravel().astype(float)) for a, b in zip(expected, got, strict=True)]
     return all(np.abs(a - b).mean() <= np.ptp(np.append(a, 0)) / 20 for a, b in pairs)
 
 
-def race(args: argparse.Namespace, model: Path, folder: Path) -> Row:
-    shutil.copyfile(model, folder / "model.tflite")
+def lite_tensors(model: Path) -> Tensors:
+    Interpreter(str(model)).allocate_tensors()
     plain = Interpreter(str(model), experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
-    arrays, is_real = inputs.for_model(model, plain.get_input_details(), args.photo)
+    return plain.get_input_details(), [detail["name"] for detail in plain.get_output_details()]
+
+
+def onnx_tensors(model: Path) -> Tensors:
+    def detail(input: Any) -> dict[str, Any]:
+        dtype = input.type.removeprefix("tensor(").removesuffix(")")
+        shape = np.array([side if isinstance(side, int) else -1 for side in input.shape], int)
+        return {"name": input.name, "dtype": "float32" if dtype == "float" else dtype, "shape": shape}
+
+    # From its bytes, as the guest loads it.
+    session = onnxruntime.InferenceSession(model.read_bytes(), providers=["CPUExecutionProvider"])
+    return list(map(detail, session.get_inputs())), [output.name for output in session.get_outputs()]
+
+
+class Runtime(NamedTuple):
+    """A format's own runtime."""
+
+    name: str
+    package: str
+    tensors: Callable[[Path], Tensors]
+    """It fails for a model that the runtime cannot run."""
+
+
+LITERT = Runtime("LiteRT", "ai-edge-litert", lite_tensors)
+ONNX_RUNTIME = Runtime("ONNX Runtime", "onnxruntime", onnx_tensors)
+
+
+def race(args: argparse.Namespace, model: Path, folder: Path) -> Row:
+    copy = shutil.copyfile(model, folder / ("model.tflite" if args.own is LITERT else "model.onnx"))
+    details, outputs = args.own.tensors(model)
+    arrays, is_real = inputs.for_model(model, details, args.photo)
     np.savez(folder / "inputs.npz", *arrays)
-    guest = [*args.wasmedge, "--dir", f"/io:{folder}", args.guest, str(args.seconds), "/io/model.tflite"]
-    for index, (detail, array) in enumerate(zip(plain.get_input_details(), arrays, strict=True)):
+    guest = [*args.wasmedge, "--dir", f"/io:{folder}", args.guest, str(args.seconds), f"/io/{copy.name}"]
+    for index, (detail, array) in enumerate(zip(details, arrays, strict=True)):
         array.tofile(folder / str(index))
-        guest += [detail["name"], f"/io/{index}"]
-    guest += ["--", *(detail["name"] for detail in plain.get_output_details())]
+        guest += [detail["name"], f"/io/{index}", f"{array.dtype.name}:{','.join(map(str, array.shape))}"]
+    guest += ["--", *outputs]
 
     def side(name: str, threads: int) -> Figures:
-        files = [str(folder / "model.tflite"), str(folder / "inputs.npz")]
+        files = [str(copy), str(folder / "inputs.npz")]
         peer = [sys.executable, str(HERE / "peers.py"), name, str(args.seconds), str(threads), *files]
         return measure(guest if name == "plugin" else peer, threads)
 
-    names = ["plugin", "LiteRT", "OpenVINO"]
+    names = ["plugin", args.own.name, "OpenVINO"]
 
     def heat(threads: int) -> Heat:
         rounds = []
@@ -87,8 +122,8 @@ def race(args: argparse.Namespace, model: Path, folder: Path) -> Row:
             rounds.append(list(map(partial(side, threads=threads), names[:2])))
             try:
                 rounds[-1] += [side(name, threads) for name in names[2:]]
-                if names[2:] and not agree(folder):
-                    raise FailedError("its answer is not LiteRT's")
+                if names[2:] and not agree(copy, args.own.name):
+                    raise FailedError(f"its answer is not {args.own.name}'s")
             except FailedError as error:
                 print(f"SKIPPED OpenVINO on {model.name}: {str(error).strip().splitlines()[-1]}", file=sys.stderr)
                 names.pop()
@@ -102,11 +137,11 @@ def mediapipe_models(wheel: Path, folder: Path) -> list[Path]:
         return [Path(archive.extract(name, folder)) for name in sorted(archive.namelist()) if name.endswith(".tflite")]
 
 
-def litert_runs(model: Path) -> bool:
+def runs(own: Runtime, model: Path) -> bool:
     try:
-        Interpreter(str(model)).allocate_tensors()
-    except (RuntimeError, ValueError) as error:
-        print(f"SKIPPED {model.name}, which LiteRT cannot run: {str(error).splitlines()[0]}", file=sys.stderr)
+        own.tensors(model)
+    except Exception as error:  # ONNX Runtime's errors share no narrower type.
+        print(f"SKIPPED {model.name}, which {own.name} cannot run: {str(error).splitlines()[0]}", file=sys.stderr)
         return False
     return True
 
@@ -119,7 +154,9 @@ def cpu_name() -> str:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="cargo xtask bench", description=__doc__)
-    parser.add_argument("models", nargs="*", type=Path, metavar="MODEL", help=".tflite files (default: MediaPipe's)")
+    parser.add_argument(
+        "models", nargs="*", type=Path, metavar="MODEL", help=".tflite or .onnx files (default: MediaPipe's)"
+    )
     parser.add_argument("--threads", type=int, default=2, help="for the race on several threads (default: 2)")
     parser.add_argument("--rounds", type=int, default=3, help="turns for each side, of which the best counts")
     parser.add_argument("--seconds", type=float, default=0.3, help="of warm runs in each turn")
@@ -132,6 +169,10 @@ def parse_arguments() -> argparse.Namespace:
     for model in args.models:
         if not model.is_file():
             parser.error(f"{model} is not a file")
+    is_onnx = {model.suffix.lower() == ".onnx" for model in args.models}
+    if len(is_onnx) > 1:
+        parser.error("the models of one race must be of one format")
+    args.own = ONNX_RUNTIME if any(is_onnx) else LITERT
     if min(args.threads, args.rounds) < 1:
         parser.error("--threads and --rounds must be at least 1")
     return args
@@ -141,11 +182,11 @@ def main() -> None:
     args, rows = parse_arguments(), []
     layers = subprocess.run([args.layers], check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
     cpu = f"{cpu_name()}, {layers.split('`')[1]}"
-    peers = f"LiteRT {version('ai-edge-litert')} and OpenVINO {version('openvino')}"
+    peers = f"{args.own.name} {version(args.own.package)} and OpenVINO {version('openvino')}"
     lines = [f"Measured on {cpu}, with {os.cpu_count()} CPUs, against {peers}.\n"]
-    lines.append(report.header(args.threads))
+    lines.append(report.header(args.threads, args.own.name))
     with tempfile.TemporaryDirectory() as folder:
-        models = list(filter(litert_runs, args.models or mediapipe_models(args.wheel, Path(folder))))
+        models = list(filter(partial(runs, args.own), args.models or mediapipe_models(args.wheel, Path(folder))))
         if not models:
             raise SystemExit("there is no model to race")
         print(*lines, sep="\n", flush=True)
@@ -155,7 +196,9 @@ def main() -> None:
             print(lines[-1], flush=True)
     lines.append(report.footer(rows))
     print(lines[-1], layers, sep="\n\n")
-    if args.write:
+    if args.write and args.own is ONNX_RUNTIME:
+        report.replace_section(DOCS / "performance.md", "onnx", "\n".join(lines))
+    elif args.write:
         report.replace_section(DOCS / "performance.md", "models", "\n".join(lines))
         report.replace_section(DOCS / "performance.md", "kernels", layers)
         (DOCS / "performance.svg").write_text(report.chart(rows, cpu))

@@ -14,12 +14,21 @@ def for_model(model: Path, details: list[dict[str, Any]], photo: Path) -> tuple[
         arrays = list(np.load(given).values())
         found = [(array.dtype.name, list(array.shape)) for array in arrays]
         wanted = [(np.dtype(detail["dtype"]).name, detail["shape"].tolist()) for detail in details]
-        if found != wanted:
+        if len(found) != len(wanted) or not all(map(_suits, found, wanted)):
             raise SystemExit(f"{given} holds {found}, but the model takes {wanted}")
         return arrays, True
+    if any(detail["shape"][1:].min(initial=0) < 0 for detail in details):
+        raise SystemExit(f"{model} leaves a side open, so its inputs must be in {given}")
+    details = [{**detail, "shape": np.abs(detail["shape"])} for detail in details]
     pictures, random = [_picture(detail, photo) for detail in details], np.random.default_rng(1)
     arrays = [_noise(d, random) if picture is None else picture for d, picture in zip(details, pictures, strict=True)]
     return arrays, all(picture is not None for picture in pictures)
+
+
+def _suits(found: tuple[str, list[int]], wanted: tuple[str, list[int]]) -> bool:
+    """A side of -1 is open."""
+    is_ranked = found[0] == wanted[0] and len(found[1]) == len(wanted[1])
+    return is_ranked and all(side in (-1, own) for own, side in zip(found[1], wanted[1], strict=True))
 
 
 def _picture(detail: dict[str, Any], photo: Path) -> NDArray[Any] | None:

@@ -30,6 +30,19 @@ def litert() -> Open:
     return open_model
 
 
+def onnx_runtime() -> Open:
+    import onnxruntime
+
+    def open_model(model: str, threads: int, inputs: Arrays) -> tuple[Run, Callable[[], Arrays]]:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = threads, 3
+        session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        feeds = {input.name: values for input, values in zip(session.get_inputs(), inputs, strict=True)}
+        return lambda: session.run(None, feeds), lambda: session.run(None, feeds)
+
+    return open_model
+
+
 def openvino() -> Open:
     # Without this package OpenVINO reports no usage statistics.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
@@ -47,7 +60,7 @@ def openvino() -> Open:
     return open_model
 
 
-PEERS = {"LiteRT": litert, "OpenVINO": openvino}
+PEERS = {"LiteRT": litert, "ONNX Runtime": onnx_runtime, "OpenVINO": openvino}
 
 
 def main() -> None:

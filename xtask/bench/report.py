@@ -20,12 +20,13 @@ class Heat(NamedTuple):
     """One model on one number of threads."""
 
     plugin: Figures
-    litert: Figures
+    own: Figures
+    """The format's own runtime."""
     openvino: Figures | None = None
 
     def faster_peer(self) -> Figures:
         """The better of each figure."""
-        return Figures(*map(min, self.litert, self.openvino or self.litert))
+        return Figures(*map(min, self.own, self.openvino or self.own))
 
 
 @dataclass
@@ -36,36 +37,36 @@ class Row:
     multi: Heat
 
     def ratios(self) -> list[float]:
-        """Speed-ups over the faster peer and over LiteRT, on several threads and cold, then the share of memory."""
-        ours, litert, peer = self.single.plugin, self.single.litert, self.single.faster_peer()
+        """Speed-ups over the faster peer and over the format's own, on several threads and cold, then the share of memory."""
+        ours, own, peer = self.single.plugin, self.single.own, self.single.faster_peer()
         multi = self.multi.faster_peer().warm / self.multi.plugin.warm
         return [
             peer.warm / ours.warm,
-            litert.warm / ours.warm,
+            own.warm / ours.warm,
             multi,
             peer.cold / ours.cold,
-            ours.memory / litert.memory,
+            ours.memory / own.memory,
         ]
 
 
-def header(threads: int) -> str:
-    titles = ["Model", "Warm ms", "Speed-up", "Over LiteRT", f"On {threads} threads", "Cold ms", "Speed-up", "MiB"]
-    return f"| {' | '.join(titles)} | Of LiteRT's |\n|---|{'--:|' * len(titles)}"
+def header(threads: int, own: str) -> str:
+    titles = ["Model", "Warm ms", "Speed-up", f"Over {own}", f"On {threads} threads", "Cold ms", "Speed-up", "MiB"]
+    return f"| {' | '.join(titles)} | Of {own}'s |\n|---|{'--:|' * len(titles)}"
 
 
 def line(row: Row) -> str:
-    ours, (warm, litert, multi, cold, memory) = row.single.plugin, row.ratios()
+    ours, (warm, own, multi, cold, memory) = row.single.plugin, row.ratios()
     marks = ("" if row.has_real_inputs else " †") + ("" if row.single.openvino else " ‡")
     return (
-        f"| `{row.model}`{marks} | {ours.warm * 1e3:.2f} | {warm:.2f} | {litert:.2f} | {multi:.2f} "
+        f"| `{row.model}`{marks} | {ours.warm * 1e3:.2f} | {warm:.2f} | {own:.2f} | {multi:.2f} "
         f"| {ours.cold * 1e3:.1f} | {cold:.2f} | {ours.memory / 2**20:.1f} | {memory:.2f} |"
     )
 
 
 def footer(rows: list[Row]) -> str:
     columns = zip(*(row.ratios() for row in rows), strict=True)
-    warm, litert, multi, cold, memory = (f"**{geometric_mean(column):.2f}**" for column in columns)
-    return f"| **Geometric mean** | | {warm} | {litert} | {multi} | | {cold} | | {memory} |"
+    warm, own, multi, cold, memory = (f"**{geometric_mean(column):.2f}**" for column in columns)
+    return f"| **Geometric mean** | | {warm} | {own} | {multi} | | {cold} | | {memory} |"
 
 
 def chart(rows: list[Row], cpu: str) -> str:

@@ -181,7 +181,7 @@ impl Session {
     }
 
     /// Copies `values` to an input, and gives it this shape. That resizes a TensorFlow Lite input, as for a batch.
-    /// Any tensor of a TensorFlow graph can be fed, and what lies before it is then not run.
+    /// Any tensor of a TensorFlow or ONNX graph can be fed, and what lies before it is then not run.
     pub fn set_input_with_shape<T: TensorType>(
         &mut self,
         input: impl TensorKey,

@@ -15,6 +15,7 @@ unsafe extern "C" {
     pub fn tract_detect_format(file: *const u8, file_len: usize, format: *mut u32) -> u32;
     pub fn tract_upload_create(upload: *mut u32) -> u32;
     pub fn tract_upload_append(upload: u32, file_name: *const u8, file_name_len: usize, data: *const u8, data_len: usize) -> u32;
+    pub fn tract_upload_external_files(upload: u32, reply: *mut u8, reply_capacity: usize, reply_size: *mut usize) -> u32;
     pub fn tract_upload_describe(upload: u32, options: *const u32, options_len: usize, reply: *mut u8, reply_capacity: usize, reply_size: *mut usize) -> u32;
     pub safe fn tract_upload_delete(upload: u32) -> u32;
     pub fn tract_session_create(upload: u32, options: *const u32, options_len: usize, session: *mut u32) -> u32;

@@ -30,6 +30,17 @@ macro_rules! tests_on {
             }
 
             #[test]
+            fn onnx_has_its_own_encoding() {
+                let graph = lite().encoding(GraphEncoding::Onnx).build_from_files([path("onnx/affine.onnx")]).unwrap();
+                let (mut context, mut y) = (graph.init_execution_context().unwrap(), [9f32; 3]);
+                context.set_input(0, TensorType::F32, &[1, 3], [-1f32, 0.0, 1.0]).unwrap();
+                context.compute().unwrap();
+                context.get_output(0, &mut y).unwrap();
+                assert_eq!(y, [-1.0, 1.0, 3.0]);
+                assert_errno(lite().build_from_files([path("onnx/affine.onnx")]), "InvalidArgument");
+            }
+
+            #[test]
             fn bytes_are_understood() {
                 let graph = graph("colors.tflite");
                 let (mut context, mut scores) = (graph.init_execution_context().unwrap(), [9u8; 3]);

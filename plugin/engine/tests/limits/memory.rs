@@ -85,6 +85,38 @@ fn decoding_a_graph_stays_within_the_limit() {
 }
 
 #[test]
+fn an_onnx_model_stays_within_the_limit() {
+    let text = |text: &str, field: u8| wrap(text.into(), field);
+    let node =
+        |kind: &str, x: &str, y: &str, rest: &[u8]| wrap([&text(x, 1), &text(y, 2), &text(kind, 4), rest].concat(), 1);
+    let model = |nodes: Vec<u8>| {
+        let graph = [nodes, wrap(text("x", 1), 11), wrap(text("y", 1), 12)].concat();
+        [vec![8, 9], wrap(graph, 7), wrap(vec![0x10, 18], 8)].concat()
+    };
+    let chain = |kind: &str, rest: &[u8]| {
+        let name = |at: usize| {
+            [(0, "x"), (MANY, "y")].iter().find(|end| end.0 == at).map_or(format!("n{at}"), |end| end.1.into())
+        };
+        model((0..MANY).flat_map(|at| node(kind, &name(at), &name(at + 1), rest)).collect())
+    };
+    let one = |rest: Vec<u8>| model(node("Neg", "x", "y", &rest));
+    let beside = |fields: Vec<u8>| model([node("Neg", "x", "y", &[]), fields].concat());
+    let many_axes = [text("t", 1), repeated(&[0x0a, 0], 32, &[2, 1, 2])].concat();
+    let cases = vec![
+        ("empty nodes", beside(repeated(&[0x0a, 0], 10 * MANY, &[]))),
+        ("empty constants", beside(repeated(&[0x2a, 0], 10 * MANY, &[]))),
+        ("declarations", beside(wrap(many_axes, 12).repeat(MANY))),
+        ("empty inputs", one(repeated(&[0x0a, 0], 10 * MANY, &[]))),
+        ("packed numbers", one(repeated(&[1], 200 * MANY, &[5, 8]))),
+        ("empty graphs", beside(repeated(&[0x32, 0], 1, &[1, 5]).repeat(MANY))),
+        ("a chain", chain("Neg", &[])),
+        ("a chain of nodes that are put off", chain("Shrink", &[])),
+        ("a chain of random nodes", chain("RandomNormalLike", &[])),
+    ];
+    assert_covered(Format::Onnx, cases);
+}
+
+#[test]
 fn importing_and_running_a_graph_stays_within_the_limit() {
     let typed = |name: &str, x: &str| with(node(name, "AddV2", &[x, "x"]), "T", Value::Type(INT32));
     let called = |body: Vec<NodeDef>| {

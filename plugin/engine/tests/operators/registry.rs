@@ -22,7 +22,9 @@ fn registered(format: Format) -> Vec<OperatorInfo> {
 #[test]
 fn every_operator_has_a_fixture() -> Result<()> {
     let mut untested = Vec::new();
-    for (format, runtime) in [(Format::TensorFlowLite, "tflite"), (Format::GraphDef, "tensorflow"), (Format::Onnx, "onnx")] {
+    for (format, runtime) in
+        [(Format::TensorFlowLite, "tflite"), (Format::GraphDef, "tensorflow"), (Format::Onnx, "onnx")]
+    {
         let cases = archive::read_all(runtime)?.into_iter().flat_map(|archive| archive.cases);
         let tested: BTreeSet<String> = cases.flat_map(|case| case.operators).collect();
         untested.extend(registered(format).iter().map(|row| row.name).filter(|&name| !tested.contains(name)));
@@ -47,7 +49,8 @@ fn the_manual_lists_the_registry() -> Result<()> {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/operators.md");
     let manual = fs::read_to_string(&path)?;
     let (prose, _) = manual.split_once(MARKER).context("docs/operators.md has lost its marker")?;
-    let tables = [("TensorFlow Lite", Format::TensorFlowLite), ("TensorFlow", Format::GraphDef), ("ONNX", Format::Onnx)];
+    let tables =
+        [("TensorFlow Lite", Format::TensorFlowLite), ("TensorFlow", Format::GraphDef), ("ONNX", Format::Onnx)];
     let tables = tables.map(|(title, format)| table(title, format)).concat();
     let current = format!("{prose}{MARKER}\n{tables}");
     if std::env::var_os("UPDATE_DOCS").is_some() {

@@ -6,6 +6,7 @@ mod detectors;
 mod images;
 mod landmarks;
 mod loading;
+mod onnx;
 mod results;
 mod signatures;
 mod sounds;
