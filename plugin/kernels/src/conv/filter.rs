@@ -13,6 +13,8 @@ pub enum Order {
     Hwio,
     /// TensorFlow's transposed convolutions.
     Hwoi,
+    /// ONNX's convolutions.
+    Oihw,
 }
 
 /// All that is known about a convolution before its input is. Pairs are `[vertical, horizontal]`.
@@ -57,6 +59,7 @@ impl Filter {
             Order::Ohwi => (taps * inputs, inputs, 1),
             Order::Hwio => (1, inputs * outputs, outputs),
             Order::Hwoi => (inputs, inputs * outputs, 1),
+            Order::Oihw => (taps * inputs, 1, taps),
         };
         let tap_steps = [(tap * self.size[1]) as isize, tap as isize];
         View { start: 0, size: self.size, inputs, output_step, tap_steps, input_step }

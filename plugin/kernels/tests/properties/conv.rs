@@ -14,7 +14,7 @@ fn pair(values: impl Strategy<Value = usize> + Clone) -> impl Strategy<Value = [
 }
 
 fn cases() -> impl Strategy<Value = Case> {
-    let order = prop_oneof![Just(Order::Ohwi), Just(Order::Hwio), Just(Order::Hwoi)];
+    let order = prop_oneof![Just(Order::Ohwi), Just(Order::Hwio), Just(Order::Hwoi), Just(Order::Oihw)];
     // Groups, then inputs and outputs for each.
     let channels = prop_oneof![
         4 => (Just(1), 0..36usize, 1..54usize),
@@ -135,6 +135,7 @@ impl Case {
                             * weights[match order {
                                 Order::Ohwi => (o * taps + tap) * inputs + i,
                                 Order::Hwio => (tap * inputs + i) * outputs + o,
+                                Order::Oihw => (o * inputs + i) * taps + tap,
                                 Order::Hwoi => (tap * outputs + o) * inputs + i,
                             }];
                     }

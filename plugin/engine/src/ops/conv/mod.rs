@@ -133,7 +133,7 @@ impl Conv {
     pub fn channel_axes(&self, weights: &Tensor) -> Shape {
         let counts = |axis: usize| match (self.layer, self.order) {
             (Layer::Depthwise, _) => axis >= 2,
-            (_, Order::Ohwi) => axis == 0,
+            (_, Order::Ohwi | Order::Oihw) => axis == 0,
             (_, Order::Hwio) => axis + 1 == weights.rank(),
             (_, Order::Hwoi) => axis + 2 == weights.rank(),
         };
@@ -149,6 +149,7 @@ impl Conv {
             }
             (_, Order::Ohwi) => (weights.dims()?, groups),
             (_, Order::Hwio) => (weights.dims().map(|[h, w, i, o]| [o, h, w, i])?, groups),
+            (_, Order::Oihw) => (weights.dims().map(|[o, i, h, w]| [o, h, w, i])?, groups),
             (_, Order::Hwoi) => (weights.dims().map(|[h, w, o, i]| [o, h, w, i])?, groups),
         };
         let inputs = if matches!(self.numerics, Numerics::Nibbles { .. }) { 2 * inputs } else { inputs };

@@ -57,7 +57,7 @@ pub(super) fn layer(_: &mut Context, graph: &Matcher) -> Option<Patch> {
     let Quantization { scales, zero_points, axis } = weights.known;
     let outputs = match (conv.layer, conv.order) {
         (Layer::Depthwise, _) => 2,
-        (Layer::Image { .. } | Layer::Dense { .. }, Order::Ohwi) => 0,
+        (Layer::Image { .. } | Layer::Dense { .. }, Order::Ohwi | Order::Oihw) => 0,
         (Layer::Dense { .. }, Order::Hwio) => 1,
         _ => return None,
     };
