@@ -43,7 +43,7 @@ def yolo() -> Any:
 def main() -> None:
     (HERE / "weights").mkdir(parents=True, exist_ok=True)
     total = "g (float[1, 2] x, float[1] before) => (float[1] y, float[1] after) {%s}"
-    adding = "last = Constant<value_ints = [1]>() s = ReduceSum<keepdims = 0>(x, last) y = Add(s, before) after = Identity(y)"
+    adding = "a = Constant<value_ints = [1]>() s = ReduceSum<keepdims = 0>(x, a) y = Add(s, before) after = Identity(y)"
     files = {
         "affine": affine(),
         "colors": colors(),

@@ -37,7 +37,7 @@ class Row:
     multi: Heat
 
     def ratios(self) -> list[float]:
-        """Speed-ups over the faster peer and over the format's own, on several threads and cold, then the share of memory."""
+        """Speed-ups over the faster peer and the format's own, on several threads and cold; the share of memory."""
         ours, own, peer = self.single.plugin, self.single.own, self.single.faster_peer()
         multi = self.multi.faster_peer().warm / self.multi.plugin.warm
         return [

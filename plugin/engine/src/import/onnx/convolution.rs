@@ -104,10 +104,10 @@ fn filter_size(op: &Operator, weights: Wire) -> Result<Vec<i64>> {
 }
 
 /// Weights in another order. Dequantised ones are moved first, so that a rule can still find their bytes.
-/// `outputs` is the axis that counts output channels, before and after.
-fn arranged(op: &Operator, weights: Wire, outputs: Option<[usize; 2]>, arrange: impl Fn(Wire) -> Wire) -> Wire {
-    match (op.fact(weights).stored, outputs) {
-        (Some((bytes, known)), Some([before, after])) if known.uniform().is_some() || known.axis == before => {
+/// The axis that counts output channels goes from `before` to `after`.
+fn arranged(op: &Operator, weights: Wire, [before, after]: [usize; 2], arrange: impl Fn(Wire) -> Wire) -> Wire {
+    match op.fact(weights).stored {
+        Some((bytes, known)) if known.uniform().is_some() || known.axis == before => {
             let moved = op.note(arrange(bytes), Fact::new(op.fact(bytes).dtype, None));
             super::quantize::dequantized(
                 op,
@@ -165,13 +165,16 @@ fn as_image(op: &Operator, weights: Wire, spatial: usize) -> Wire {
 }
 
 fn image_layer(op: &Operator, [x, weights, bias]: [Wire; 3], spatial: usize, groups: i64, sliding: Sliding) -> Wire {
-    let is_depthwise = groups > 1 && op.shape(weights).is_ok_and(|shape| shape.starts_with(&[groups as usize, 1]));
-    let (conv, order, outputs) = match is_depthwise {
-        true => (Conv::new(Layer::Depthwise, Order::Hwio, sliding), [2, 3, 0, 1], 2),
-        false => (Conv::new(Layer::Image { groups: Some(groups as usize) }, Order::Ohwi, sliding), [0, 2, 3, 1], 0),
+    let image = |order: Order| Conv::new(Layer::Image { groups: Some(groups as usize) }, order, sliding);
+    let (conv, order, outputs) = match op.shape(weights).unwrap_or_default()[..] {
+        [outputs, 1, ..] if groups > 1 && outputs == groups as usize => {
+            (Conv::new(Layer::Depthwise, Order::Hwio, sliding), [2, 3, 0, 1], 2)
+        }
+        // The same bytes, in the order that is packed fastest.
+        [_, _, 1] | [_, _, 1, 1] => (image(Order::Ohwi), [0, 2, 3, 1], 0),
+        _ => (image(Order::Oihw), [0, 1, 2, 3], 0),
     };
-    let weights =
-        arranged(op, weights, Some([0, outputs]), |weights| op.transpose(as_image(op, weights, spatial), &order));
+    let weights = arranged(op, weights, [0, outputs], |weights| op.transpose(as_image(op, weights, spatial), &order));
     let view = op.pixels(x, spatial + 2);
     view.result(op, op.apply(conv, &[view.wire, weights, bias]))
 }
