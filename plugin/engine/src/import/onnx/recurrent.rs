@@ -60,6 +60,31 @@ struct Pass<'a> {
     states: Vec<Wire>,
 }
 
+/// ONNX Runtime's LSTM with 8-bit weights, which it stores transposed.
+pub(super) fn dynamic_lstm(op: &Operator) -> Wires {
+    let mut inputs = op.optionals::<8>();
+    for (at, scale) in [(1, 8), (2, 10)] {
+        let [scale, zero] = [op.input(scale)?, op.input(scale + 1)?].map(|x| op.cast(x, DType::F32));
+        let directions = if op.text("direction", "") == "bidirectional" { 2 } else { 1 };
+        let [scale, zero] = [scale, zero].map(|x| op.reshape(x, &[directions, 1, -1]));
+        inputs[at] = op.transpose(op.mul(op.sub(op.cast(op.input(at)?, DType::F32), zero), scale), &[0, 2, 1]);
+    }
+    layer(&op.with_inputs(&inputs), Cell::Lstm)
+}
+
+fn is_quantized(op: &Operator) -> bool {
+    op.node.operator.ends_with("DynamicQuantizeLSTM")
+}
+
+/// What a product reads: for the 8-bit LSTM, `x` as it is after a dynamic quantisation.
+fn operand(op: &Operator, x: Wire) -> Wire {
+    if !is_quantized(op) {
+        return x;
+    }
+    let steps = op.apply_many(QuantizeDynamically, &[x], 3);
+    op.mul(op.sub(op.cast(steps[0], DType::F32), op.cast(steps[2], DType::F32)), steps[1])
+}
+
 pub(super) fn layer(op: &Operator, cell: Cell) -> Wires {
     op.without(&["input_forget"])?;
     let ([x, weights, recurrent], [.., biases, lengths, first_output, first_cell, peepholes]) =
@@ -75,7 +100,7 @@ pub(super) fn layer(op: &Operator, cell: Cell) -> Wires {
     let by_time = |x: Wire| if op.flag("layout", false) { op.transpose(x, &[1, 0, 2]) } else { x };
     // Neither waits for a type or a shape, because a loop cannot be made that late.
     let dtype = op.fact(weights).dtype.or(op.fact(x).dtype).unwrap_or(DType::F32);
-    let (x, zero) = (by_time(x), op.cast(op.float(0.0), dtype));
+    let (x, zero) = (operand(op, by_time(x)), op.cast(op.float(0.0), dtype));
     let zeros =
         op.apply(BroadcastTo, &[zero, op.concat(&[op.cut(op.measure(x), 0, [1, 2, 1]), op.integers(&[units])], 0)]);
 
@@ -107,6 +132,7 @@ pub(super) fn layer(op: &Operator, cell: Cell) -> Wires {
         let has_kernel = is_usual
             && cell != Cell::Gru
             && dtype == DType::F32
+            && !is_quantized(op)
             && !op.has(4)
             && !op.has(7)
             && op.floats("clip").is_empty();
@@ -197,7 +223,7 @@ impl Pass<'_> {
             [limit, ..] if limit > 0.0 => plain(at, op.unary(Unary::Clamp([-limit, limit]), x)),
             _ => plain(at, x),
         };
-        let recurrent = op.matmul(output, weights, true);
+        let recurrent = op.matmul(operand(op, output), weights, true);
         Ok(match self.cell {
             Cell::Plain => tvec![clipped(0, op.add(gates, recurrent))?],
             Cell::Gru => {

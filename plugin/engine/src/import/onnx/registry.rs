@@ -246,6 +246,7 @@ const OPERATORS: &[(&str, Backend, Infer, Import)] = &[
     ("com.microsoft.Attention", Own, facts::same_rank, attention::with_weights),
     ("com.microsoft.BiasGelu", Own, facts::same, |op| math::gelu(op, Unary::Gelu)),
     ("com.microsoft.DequantizeLinear", Own, facts::same_shape, quantize::dequantize),
+    ("com.microsoft.DynamicQuantizeLSTM", Own, facts::unknown, recurrent::dynamic_lstm),
     ("com.microsoft.DynamicQuantizeMatMul", Own, facts::product, quantize::dynamic_product),
     ("com.microsoft.EmbedLayerNormalization", Own, facts::unknown, normalization::embed_layer),
     ("com.microsoft.FastGelu", Own, facts::same, |op| math::gelu(op, Unary::GeluTanh)),

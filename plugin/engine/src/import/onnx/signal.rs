@@ -4,6 +4,9 @@ use std::f64::consts::TAU;
 
 use super::prelude::*;
 
+/// Frames up to this length are transformed by one product of matrices, which can be part of a schedule.
+const MAX_PRODUCT_FRAME: i64 = 64;
+
 fn generated(op: &Operator, shape: &[usize], values: impl Iterator<Item = f64>) -> Wires {
     let dtype = op.dtype_named("output_datatype")?.unwrap_or(DType::F32);
     one(op.cast(op.constant(op.arena.collect(shape, values)?), dtype))
@@ -104,6 +107,14 @@ pub(super) fn short_time_fourier(op: &Operator) -> Wires {
     let starts = op.unsqueeze(op.mul(op.count_to((samples - len) / hop + 1), op.integer(hop)), 1);
     let frames = op.gather(signal, op.add(starts, op.count_to(len)), 1);
     let frames = if op.has(2) { op.mul(frames, op.unsqueeze(window, 1)) } else { frames };
-    let y = transform(op, complex(op, frames, parts)?, len, false, op.flag("onesided", true));
+    let is_one_sided = op.flag("onesided", true);
+    if parts == 1 && len <= MAX_PRODUCT_FRAME {
+        let bins = if is_one_sided { len / 2 + 1 } else { len };
+        let angles = (0..len).flat_map(|time| (0..bins).map(move |bin| -TAU * (time * bin) as f64 / len as f64));
+        let basis = op.arena.collect(&[len as usize, 2 * bins as usize], angles.flat_map(|x| [x.cos(), x.sin()]))?;
+        let y = op.matmul(op.squeeze(frames, -1), op.cast(op.constant(basis), op.dtype(x)?), false);
+        return one(op.reshape(y, &[op.len(x, 0)?, -1, bins, 2]));
+    }
+    let y = transform(op, complex(op, frames, parts)?, len, false, is_one_sided);
     one(op.cast(op.apply(Bitcast(DType::F32), &[y]), op.dtype(x)?))
 }
