@@ -48,6 +48,12 @@ pub fn model(name: &str) -> Vec<u8> {
     fs::read(models().join(name)).unwrap()
 }
 
+/// A lossless WebP of a black square. It has 30 bytes, and takes 7 for each pixel to decode.
+pub fn blank_webp(side: u32) -> Vec<u8> {
+    let size = ((side - 1) << 14 | (side - 1)).to_le_bytes();
+    [b"RIFF\x16\0\0\0WEBPVP8L\x0A\0\0\0\x2F", &size[..], b"\x88\x88\x08\0\0"].concat()
+}
+
 /// The same host under a cap on memory and time, and without any setting that the tests were started with, other than
 /// the instruction set. It exits with 124 when its time is up.
 pub fn capped(host: &Command) -> Command {

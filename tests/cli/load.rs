@@ -5,7 +5,7 @@
 use std::{env, fs};
 
 use crate::embedder::{Embedder, SLACK};
-use crate::host::{Host, hosts};
+use crate::host::{Host, blank_webp, hosts};
 use crate::user::User;
 
 /// The sizes are a tenth of those given, unless `LOAD_IN_FULL` is set.
@@ -53,10 +53,8 @@ fn memory_grows_in_proportion() {
 
 #[test]
 fn an_image_draws_on_the_memory_limit() {
-    // A lossless WebP of 4096x4096 black pixels, which takes 112 MiB to decode.
-    let blank = b"RIFF\x16\0\0\0WEBPVP8L\x0A\0\0\0\x2F\xFF\xCF\xFF\x03\x88\x88\x08\0\0";
     let classify = |host: &Host| {
-        host.write("blank.webp", blank);
+        host.write("blank.webp", blank_webp(4096));
         host.example("classify /models/colors.tflite blank.webp")
     };
     for host in hosts() {

@@ -40,7 +40,7 @@ fn main() -> Result<()> {
 fn run(guest: &Module, args: &Args) -> Result<()> {
     let command = args.command.iter().map(String::as_str).collect();
     let mut wasi = WasiModule::create(Some(command), None, Some(vec![&args.folder]))?;
-    with_vm(guest, &mut wasi, |vm| Ok(vm.run_func(None, "_start", [])?))?;
+    with_vm(guest, vec![wasi.as_mut()], |vm| Ok(vm.run_func(None, "_start", [])?))?;
     ensure!(wasi.exit_code() == 0, "the guest exited with {}", wasi.exit_code());
     Ok(())
 }
