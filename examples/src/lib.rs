@@ -1,6 +1,7 @@
 //! The little that the examples share: files and options.
 
 pub mod photos;
+pub mod reports;
 pub mod signal;
 pub mod table;
 pub mod terminal;

@@ -95,10 +95,9 @@ impl Photos {
             self.print(photo, outcome.as_ref().map(|(report, _)| report))?;
             let drawn =
                 outcome.and_then(|(report, file)| picture.as_ref().map_or(Ok(()), |to| self.draw(&report, &file, to)));
-            let is_the_photos = |error: &Error| matches!(error.kind(), ErrorKind::BadImage | ErrorKind::Limit);
             match drawn {
                 Ok(()) => {}
-                Err(error) if self.is_batch && error.downcast_ref().is_none_or(is_the_photos) => {
+                Err(error) if self.is_batch && is_the_photos_fault(&error) => {
                     eprintln!("{}: {}", shown(photo), Escaped(&format!("{error:#}")));
                     failures += 1;
                 }
@@ -112,7 +111,7 @@ impl Photos {
     fn print<R: Report>(&self, photo: &Path, outcome: Result<&R, &anyhow::Error>) -> Result<()> {
         let name = photo.to_string_lossy();
         let lines = match outcome {
-            Ok(report) if self.json => vec![printable(json!({ "photo": name, R::KEY: report.json() }).to_string())],
+            Ok(report) if self.json => vec![json_line(photo, report)],
             Err(error) if self.json => {
                 vec![printable(json!({ "photo": name, "error": format!("{error:#}") }).to_string())]
             }
@@ -136,6 +135,16 @@ impl Photos {
     }
 }
 
+/// What `--json` prints for a photo.
+pub fn json_line<R: Report>(photo: &Path, report: &R) -> String {
+    printable(json!({ "photo": photo.to_string_lossy(), R::KEY: report.json() }).to_string())
+}
+
+/// Whether another photo may fare better.
+pub fn is_the_photos_fault(error: &anyhow::Error) -> bool {
+    error.downcast_ref().map(Error::kind).is_none_or(|kind| matches!(kind, ErrorKind::BadImage | ErrorKind::Limit))
+}
+
 /// A number for JSON, without the digits that only show how floats are stored.
 pub fn rounded(value: f32, decimals: i32) -> f64 {
     (f64::from(value) * 10f64.powi(decimals)).round() / 10f64.powi(decimals)
@@ -148,7 +157,7 @@ pub fn color(number: usize) -> Color {
 }
 
 /// The photos at any depth below `folder`, but for hidden ones and those that an earlier run has drawn.
-fn list(folder: &Path, output: Option<&Path>, photos: &mut Vec<PathBuf>) -> Result<()> {
+pub fn list(folder: &Path, output: Option<&Path>, photos: &mut Vec<PathBuf>) -> Result<()> {
     let entries = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
     let entries = entries.with_context(|| format!("cannot list {}", shown(folder)))?;
     for entry in entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
@@ -187,6 +196,7 @@ fn plain(path: &Path) -> PathBuf {
     plain
 }
 
-fn shown(path: &Path) -> String {
+/// A path as a message may show it.
+pub fn shown(path: &Path) -> String {
     Escaped(&path.to_string_lossy()).to_string()
 }

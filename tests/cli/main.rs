@@ -1,6 +1,8 @@
 //! The built plugin and examples, under each release of the real WasmEdge CLI.
 
+mod batch;
 mod c_guest;
+mod containers;
 mod embedder;
 mod embedding;
 mod events;

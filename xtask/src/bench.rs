@@ -9,13 +9,14 @@ use anyhow::Result;
 use crate::assets::{FACE_DETECTOR, PORTRAIT};
 use crate::process::{cargo, run};
 use crate::wasmedge::WasmEdge;
-use crate::{build, guest, paths, python, vision};
+use crate::{build, guest, paths, python, server, vision};
 
 /// The race that the first word names, or else that of single models, with the other words as its arguments.
 pub fn command(words: &[OsString]) -> Result<Command> {
     let (mut race, arguments) = match words {
         [name, rest @ ..] if name == "pipelines" => (vision::race()?, rest),
         [name, rest @ ..] if name == "language" => (language()?, rest),
+        [name, rest @ ..] if name == "server" => (server::race()?, rest),
         _ => (models()?, words),
     };
     race.args(arguments);

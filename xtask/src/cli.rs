@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Arg, Command, arg, value_parser};
-use xtask::install;
+use xtask::{image, install};
 
 const ENVIRONMENT: &str = "\
 WASMEDGE_SUITE=trixie or sid picks that Debian suite's WasmEdge in place of the installed one.
@@ -14,7 +14,8 @@ const RACES: &str = "\
 Races:
   (none)     Single models against LiteRT and OpenVINO: warm, cold and in memory
   pipelines  The vision tasks against MediaPipe, from a JPEG to a result
-  language   A language model against LiteRT-LM and llama.cpp, or its replies against LiteRT's";
+  language   A language model against LiteRT-LM and llama.cpp, or its replies against LiteRT's
+  server     The HTTP server against a Python server on LiteRT";
 
 pub fn command() -> Command {
     let own = |name, about| Command::new(name).about(about);
@@ -36,11 +37,11 @@ pub fn command() -> Command {
         own("new", "Start a guest project, in which `cargo run` and `cargo test` use WasmEdge")
             .arg(install::folder(arg!(<FOLDER> "Where to create it")))
             .arg(arg!(--git <URL> "Take the guest crate from this repository, in place of this checkout")),
-        wrapper(
-            "serve",
-            "Run the example host, which classifies photos over HTTP",
-            arg!([ARGS] "A model, and the host's options"),
-        ),
+        wrapper("serve", "Serve a model over HTTP", arg!([ARGS] "A model, and the server's options")),
+        image::command(),
+        own("cluster", "Start Kubernetes in namespaces of its own, and check a batch Job and a rolling restart on it")
+            .arg(file(arg!([MODEL] "A classifier (default: a tiny one of the tests)")))
+            .arg(file(arg!([LABELS] "Its labels"))),
         wrapper("wasmedge", "Run the WasmEdge CLI with the plugin loaded", arg!([ARGS] "For wasmedge")),
         wrapper(
             "guest",

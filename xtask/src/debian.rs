@@ -1,13 +1,15 @@
 //! Unpacks Debian packages of any suite into a folder, without root and without touching the machine's own apt state.
 
+use std::env::consts::ARCH;
 use std::fs;
-use std::path::Path;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
 
 use crate::cache;
-use crate::process::{find, read, run};
+use crate::process::{find, progress, read, run};
 
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
@@ -23,6 +25,22 @@ pub fn own_suite() -> Result<String> {
     let release = fs::read_to_string("/etc/os-release").context("cannot read /etc/os-release")?;
     let suite = release.lines().find_map(|line| line.strip_prefix("VERSION_CODENAME="));
     Ok(suite.context("/etc/os-release names no suite")?.to_owned())
+}
+
+/// A program that is named as its package is: the installed one, or else that of this machine's suite, in the cache.
+pub fn program(name: &str) -> Result<PathBuf> {
+    let unpacked = || {
+        let suite = own_suite()?;
+        cache::folder(&format!("{name}-{suite}"), |folder| {
+            progress(format_args!("Unpacking {name} from Debian {suite}"));
+            unpack(&suite, &[name], folder)?;
+            let start = format!(r#"LD_LIBRARY_PATH="$usr/lib/{ARCH}-linux-gnu" exec "$usr/bin/{name}" "$@""#);
+            let script = format!("#!/bin/sh\nusr=${{0%/*}}/usr\n{start}\n");
+            fs::write(folder.join(name), script)?;
+            Ok(fs::set_permissions(folder.join(name), PermissionsExt::from_mode(0o755))?)
+        })
+    };
+    find(name).map_or_else(|| Ok(unpacked().with_context(|| format!("please install {name}"))?.join(name)), Ok)
 }
 
 /// A program of an unpacked x86-64 suite, under that suite's own loader and libraries.

@@ -12,8 +12,8 @@ use anyhow::{Context, Result, bail};
 use clap::ArgMatches;
 use xtask::wasmedge::WasmEdge;
 use xtask::{
-    aarch64, bench, bochs, build, check, demo, dist, diverge, doctor, fuzz, guest, install, miri, paths, python,
-    server, template, vision,
+    aarch64, bench, bochs, build, check, containers, demo, dist, diverge, doctor, fuzz, guest, image, install, miri,
+    paths, python, server, template, vision,
 };
 
 fn main() -> ExitCode {
@@ -60,6 +60,8 @@ fn dispatch(matches: &ArgMatches) -> Result<()> {
             build::plugin().and_then(|()| server::build())?;
             become_process(server::command("server")?.arg(server::guest()).args(args))
         }
+        ("image", _) => image::run(options),
+        ("cluster", _) => become_process(&mut containers::cluster(path("MODEL"), path("LABELS"))?),
         ("wasmedge", args) => {
             if !paths::plugin().is_dir() {
                 build::plugin()?;

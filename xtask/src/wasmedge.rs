@@ -27,7 +27,7 @@ pub struct WasmEdge {
 pub struct Unpacked {
     pub root: PathBuf,
     pub libraries: PathBuf,
-    loader: PathBuf,
+    pub loader: PathBuf,
 }
 
 impl WasmEdge {

@@ -1,11 +1,10 @@
 use std::path::PathBuf;
 
-use examples::photos::{Photos, Report, rounded, take_labels};
+use examples::photos::{Photos, take_labels};
+use examples::reports::Classes;
 use examples::{Range, in_range};
-use serde_json::{Value, json};
-use wasmedge_tract_guest::imaging::{Canvas, Color};
+use wasmedge_tract_guest::Session;
 use wasmedge_tract_guest::vision::Classifier;
-use wasmedge_tract_guest::{Class, Result, Session};
 
 /// Prints what a classifier sees in photos, best first.
 #[derive(argh::FromArgs)]
@@ -36,24 +35,4 @@ fn main() -> anyhow::Result<()> {
     let mut classifier = Classifier::new(Session::open(&args.model)?, take_labels(&mut args.photos)?)?;
     Photos::new(&args.photos, args.output.as_deref(), args.json)?
         .each(|photo| classifier.classify(&in_range(*photo, args.range), args.top).map(Classes))
-}
-
-struct Classes(Vec<Class>);
-
-impl Report for Classes {
-    const KEY: &str = "classes";
-
-    fn lines(&self) -> Vec<String> {
-        self.0.iter().map(|class| format!("{class}\t{:.3}", class.score)).collect()
-    }
-
-    fn json(&self) -> Value {
-        let class =
-            |class: &Class| json!({ "label": class.label, "class": class.index, "score": rounded(class.score, 4) });
-        self.0.iter().map(class).collect()
-    }
-
-    fn draw(&self, canvas: &mut Canvas) -> Result<()> {
-        self.0.first().map_or(Ok(()), |best| canvas.label(0.0, 0.0, &format!("{best} {:.2}", best.score), Color::GREEN))
-    }
 }

@@ -1,11 +1,9 @@
 use std::path::PathBuf;
 
-use examples::photos::{Photos, Report, color, rounded, take_labels};
+use examples::photos::{Photos, take_labels};
+use examples::reports::Objects;
 use examples::{Range, in_range};
-use serde_json::{Value, json};
-use wasmedge_tract_guest::Result;
-use wasmedge_tract_guest::imaging::{Canvas, Color, Rect};
-use wasmedge_tract_guest::vision::{DetectorOptions, Object, Point};
+use wasmedge_tract_guest::vision::DetectorOptions;
 
 /// Prints the objects that an SSD, a MediaPipe detector or a YOLO export finds in photos, with their boxes in pixels.
 #[derive(argh::FromArgs)]
@@ -54,51 +52,4 @@ fn main() -> anyhow::Result<()> {
         eprintln!("nothing scores {} or more", args.threshold);
     }
     Ok(())
-}
-
-struct Objects(Vec<Object>);
-
-impl Report for Objects {
-    const KEY: &str = "objects";
-
-    fn lines(&self) -> Vec<String> {
-        let line = |Object { class, rect: Rect { x, y, width, height }, .. }: &Object| {
-            format!("{class}\t{:.3}\t{width:.0}x{height:.0} at {x:.0},{y:.0}", class.score)
-        };
-        self.0.iter().map(line).collect()
-    }
-
-    fn json(&self) -> Value {
-        let point = |point: &Point| json!([rounded(point.x, 2), rounded(point.y, 2), rounded(point.visibility, 4)]);
-        let object = |Object { class, rect, keypoints, .. }: &Object| {
-            let rect = [rect.x, rect.y, rect.width, rect.height].map(|value| rounded(value, 2));
-            let mut object =
-                json!({ "label": class.label, "class": class.index, "score": rounded(class.score, 4), "box": rect });
-            if !keypoints.is_empty() {
-                object["keypoints"] = keypoints.iter().map(point).collect();
-            }
-            object
-        };
-        self.0.iter().map(object).collect()
-    }
-
-    fn draw(&self, canvas: &mut Canvas) -> Result<()> {
-        for (index, Object { class, rect, keypoints, mask, .. }) in self.0.iter().enumerate().rev() {
-            if let Some(mask) = mask {
-                canvas.mask(
-                    &mask.probabilities,
-                    mask.width,
-                    mask.height,
-                    mask.area,
-                    color(index + 1).with_alpha(150),
-                )?;
-            }
-            canvas.outline(*rect, Color::GREEN)?;
-            canvas.label(rect.x, rect.y, &format!("{class} {:.2}", class.score), Color::GREEN)?;
-            for point in keypoints.iter().filter(|point| point.visibility >= 0.5) {
-                canvas.dot(point.x, point.y, Color::RED)?;
-            }
-        }
-        Ok(())
-    }
 }
