@@ -50,9 +50,9 @@ pub fn wasmedge() -> Result<Command> {
         progress("Unpacking WasmEdge for arm64 from Debian trixie");
         debian::unpack_for("arm64", "trixie", &["wasmedge"], folder)
     })?;
-    let (libraries, mut qemu) = (root.join("usr/lib/aarch64-linux-gnu"), Command::new(qemu()?));
-    qemu.arg(libraries.join("ld-linux-aarch64.so.1")).arg("--library-path").arg(libraries);
-    qemu.arg(root.join("usr/bin/wasmedge")).env("WASMEDGE_PLUGIN_PATH", plugin);
+    let (cli, loader) = (root.join("usr/bin/wasmedge"), debian::Unpacked::at(root, "aarch64")?.loader());
+    let mut qemu = Command::new(qemu()?);
+    qemu.arg(loader.get_program()).args(loader.get_args()).arg(cli).env("WASMEDGE_PLUGIN_PATH", plugin);
     qemu.env("QEMU_CPU", env::var_os("QEMU_CPU").unwrap_or(CPU.into()));
     Ok(qemu)
 }

@@ -53,12 +53,13 @@ pub fn test() -> Result<()> {
         "display_library: term\nsound: driver=dummy\nlog: bochs.log\nerror: action=ignore\n".to_owned(),
     ];
     fs::write(work.join("bochsrc"), settings.join("\n"))?;
-    let bochs = debian::launch(&tools, "usr/bin/bochs-bin");
+    let bochs = debian::Unpacked::at(tools.clone(), "x86_64")?.loader();
     // Bochs reports the guest's reset as a failure, so only the tests' own word counts.
     Command::new("timeout")
         .args(["--signal=KILL", SECONDS])
         .arg(bochs.get_program())
         .args(bochs.get_args())
+        .arg(tools.join("usr/bin/bochs-bin"))
         .args(["-q", "-f", "bochsrc"])
         .current_dir(&work)
         .env("LTDL_LIBRARY_PATH", tools.join("usr/lib/x86_64-linux-gnu/bochs/plugins"))
@@ -126,7 +127,9 @@ fn write_disc(tools: &Path, work: &Path, tests: &Path) -> Result<()> {
         disc.join("isolinux.cfg"),
         format!("default linux initrd=initrd {linux} {faulty} rdinit=/sh -- /script\n"),
     )?;
-    run(debian::launch(tools, "usr/bin/xorriso")
+    run(debian::Unpacked::at(tools.into(), "x86_64")?
+        .loader()
+        .arg(tools.join("usr/bin/xorriso"))
         .args([
             "-report_about",
             "SORRY",

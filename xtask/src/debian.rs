@@ -43,12 +43,31 @@ pub fn program(name: &str) -> Result<PathBuf> {
     find(name).map_or_else(|| Ok(unpacked().with_context(|| format!("please install {name}"))?.join(name)), Ok)
 }
 
-/// A program of an unpacked x86-64 suite, under that suite's own loader and libraries.
-pub fn launch(root: &Path, program: &str) -> Command {
-    let libraries = root.join("usr/lib/x86_64-linux-gnu");
-    let mut command = Command::new(libraries.join("ld-linux-x86-64.so.2"));
-    command.arg("--library-path").arg(format!("{0}:{0}/pulseaudio", libraries.display())).arg(root.join(program));
-    command
+/// Packages of one suite, with all that they need.
+#[derive(Debug)]
+pub struct Unpacked {
+    pub root: PathBuf,
+    pub libraries: PathBuf,
+    pub loader: PathBuf,
+}
+
+impl Unpacked {
+    /// `architecture` is as Rust names it.
+    pub fn at(root: PathBuf, architecture: &str) -> Result<Self> {
+        let libraries = root.join(format!("usr/lib/{architecture}-linux-gnu"));
+        let is_loader = |entry: &fs::DirEntry| entry.file_name().to_string_lossy().starts_with("ld-linux");
+        let loader = fs::read_dir(&libraries)?.flatten().find(is_loader);
+        let loader = loader.with_context(|| format!("no dynamic loader in {}", libraries.display()))?.path();
+        Ok(Self { root, libraries, loader })
+    }
+
+    /// The suite's C library may be newer than the machine's, so its own loader starts its programs. The next argument
+    /// is the program.
+    pub fn loader(&self) -> Command {
+        let mut loader = Command::new(&self.loader);
+        loader.arg("--library-path").arg(format!("{0}:{0}/pulseaudio", self.libraries.display()));
+        loader
+    }
 }
 
 /// Unpacks `packages` and all that they depend on, the C library included, below `folder`.

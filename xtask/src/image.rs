@@ -97,8 +97,7 @@ impl Image {
         image.set("config.entrypoint", "--address").set("config.entrypoint", "0.0.0.0");
         image.set("config.env", PLUGIN_PATH).set("config.exposedports", "8080/tcp").set("config.user", "65532:65532");
 
-        let mut list = Command::new(&wasmedge.loader);
-        let needed = read(list.arg("--library-path").arg(&wasmedge.libraries).arg("--list").arg(&program))?;
+        let needed = read(wasmedge.loader().arg("--list").arg(&program))?;
         // Each line is `NAME => PATH (ADDRESS)`.
         for library in
             needed.lines().filter_map(|line| Some(Path::new(line.split_once(" => ")?.1.rsplit_once(" (")?.0)))

@@ -1,12 +1,12 @@
 //! Finds a WasmEdge CLI: the machine's own, or Debian's unpacked into the cache.
 
 use std::env;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::debian::Unpacked;
 use crate::process::{find, progress};
 use crate::{cache, debian, paths};
 
@@ -20,14 +20,6 @@ pub struct WasmEdge {
     pub origin: String,
     pub debian: Option<Unpacked>,
     cli: PathBuf,
-}
-
-/// Debian's packages of WasmEdge and all that it needs, in the cache.
-#[derive(Debug)]
-pub struct Unpacked {
-    pub root: PathBuf,
-    pub libraries: PathBuf,
-    pub loader: PathBuf,
 }
 
 impl WasmEdge {
@@ -64,12 +56,8 @@ impl WasmEdge {
 
     /// A program that uses this release's library, with the plugin in `dist/plugin` on its path.
     pub fn launch(&self, program: &Path) -> Command {
-        let mut command = Command::new(self.debian.as_ref().map_or(program, |debian| &debian.loader));
-        // The suite's C library may be newer than the machine's, so its own loader starts the program.
-        if let Some(debian) = &self.debian {
-            command.arg("--library-path").arg(&debian.libraries).arg(program);
-        }
-        command.env("WASMEDGE_PLUGIN_PATH", paths::plugin());
+        let mut command = self.debian.as_ref().map_or_else(|| Command::new(program), Unpacked::loader);
+        command.args(self.debian.as_ref().map(|_| program)).env("WASMEDGE_PLUGIN_PATH", paths::plugin());
         command
     }
 
@@ -85,10 +73,8 @@ impl WasmEdge {
         })
         .context("cannot set up WasmEdge: install 0.14.1 or later and put `wasmedge` on PATH")?;
 
-        let (cli, libraries) =
-            (root.join("usr/bin/wasmedge"), root.join(format!("usr/lib/{}-linux-gnu", env::consts::ARCH)));
-        let debian = Some(Unpacked { loader: loader(&libraries)?, root, libraries });
-        Ok(Self { origin: suite.to_owned(), debian, cli })
+        let cli = root.join("usr/bin/wasmedge");
+        Ok(Self { origin: suite.to_owned(), debian: Some(Unpacked::at(root, env::consts::ARCH)?), cli })
     }
 }
 
@@ -96,10 +82,4 @@ impl WasmEdge {
 pub fn installed_cli() -> Option<PathBuf> {
     let from_installer = || Some(env::home_dir()?.join(".wasmedge/bin/wasmedge")).filter(|path| path.is_file());
     find("wasmedge").or_else(from_installer)
-}
-
-fn loader(libraries: &Path) -> Result<PathBuf> {
-    let is_loader = |entry: &fs::DirEntry| entry.file_name().to_string_lossy().starts_with("ld-linux");
-    let entry = fs::read_dir(libraries)?.flatten().find(is_loader);
-    Ok(entry.with_context(|| format!("no dynamic loader in {}", libraries.display()))?.path())
 }

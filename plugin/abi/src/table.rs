@@ -376,8 +376,7 @@ macro_rules! host_functions {
 
             wasi_nn in [WasiNn] {
                 /// Takes one file: `.onnx` with encoding 1, or `.tflite` with encoding 4. The target is CPU or AUTO.
-                /// Another back end's encoding
-                /// gives 1, and an unknown one 2.
+                /// Another back end's encoding gives 1, and an unknown one 2.
                 fn load(files: Spans, encoding: U32, target: U32, graph: Out)
                     -> Errno(wasi_nn::LOAD_ERRNO) = wasi_nn::load;
                 /// Makes a session on the file's first subgraph, with its own state. An unsupported operator gives 4.

@@ -21,13 +21,21 @@ fn map<A: Sync, B: Send>(
 /// Rounds `x / scale` to nearest, ties to even, adds the zero point and saturates.
 pub fn quantize<T: Byte>(context: &mut Context, input: &[f32], to: Quantization, output: &mut [T]) -> Result {
     to.check::<T>()?;
-    let (cpu, rounding, scale) = (context.cpu(), Rounding::new(to.zero_point, Clamp::<T>::default()), to.scale.recip());
-    map(context, input, cast_slice_mut(output), |input, output| {
-        vectorized!(cpu, isa => {
-            let value = inlined!(|at: usize, len: usize| isa.mul(f32::load(isa, &input[at..at + len]), isa.splat(scale)));
-            rounding.fill(isa, output, value)
-        })
-    })
+    let cpu = context.cpu();
+    map(
+        context,
+        input,
+        cast_slice_mut(output),
+        |input, output| vectorized!(cpu, isa => fill_quantized::<_, T>(isa, input, to, output)),
+    )
+}
+
+/// As [`quantize`], for as many inputs as there are `bytes`.
+#[inline(always)]
+pub(crate) fn fill_quantized<I: Isa, T: Byte>(isa: I, input: &[f32], to: Quantization, bytes: &mut [u8]) {
+    let (input, scale) = (&input[..bytes.len()], isa.splat(to.scale.recip()));
+    let value = inlined!(|at: usize, len: usize| isa.mul(f32::load(isa, &input[at..at + len]), scale));
+    Rounding::new(to.zero_point, Clamp::<T>::default()).fill(isa, bytes, value);
 }
 
 /// The numbers that bytes stand for.

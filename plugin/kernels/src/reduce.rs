@@ -47,7 +47,7 @@ impl Reduce {
         let (low, high) = (self.combine(isa, parts[0], parts[1]), self.combine(isa, parts[2], parts[3]));
         let mut all = self.combine(isa, low, high);
         for values in rest.chunks(I::LANES) {
-            let present = isa.less(lane_numbers(isa), isa.splat(values.len() as f32));
+            let present = isa.first_lanes(values.len());
             all = self.combine(isa, all, isa.select(present, f32::load(isa, values), identity));
         }
         isa.across_lanes(all, inlined!(|a, b| self.combine(isa, a, b)))
@@ -78,11 +78,6 @@ impl Reduce {
             }
         }
     }
-}
-
-#[inline(always)]
-fn lane_numbers<I: Isa>(isa: I) -> I::Vector {
-    isa.vector(|lane| lane as f32)
 }
 
 /// Reduces the middle axis of an input whose `shape` is `[outer, n, inner]`.
@@ -230,7 +225,7 @@ const KEY_STEP: usize = 1 << 15;
 #[inline(always)]
 fn largest_byte<I: Isa, T: Element>(isa: I, row: &[T]) -> i32 {
     let keys = inlined!(|at: usize| {
-        let indices = isa.sub(isa.splat(-(at as i32) as f32), lane_numbers(isa));
+        let indices = isa.sub(isa.splat(-(at as i32) as f32), isa.vector(|lane| lane as f32));
         isa.mul_add(T::load(isa, &row[at..at + I::LANES]), isa.splat(KEY_STEP as f32), indices)
     });
     let mut best = keys(row.len() - I::LANES);

@@ -302,7 +302,7 @@ fn exponentiate<I: Isa>(isa: I, scores: &mut [I::Vector], len: usize, mask: Opti
     let (upper, lower) = scores.split_at_mut(scores.len() / 2);
     let ((a, b), (c, d)) = (upper.split_at_mut(upper.len() / 2), lower.split_at_mut(lower.len() / 2));
     let rows = [&mut a[..vectors], &mut b[..vectors], &mut c[..vectors], &mut d[..vectors]];
-    let present = isa.less(isa.vector(|lane| lane as f32), isa.splat((len - (vectors - 1) * I::LANES) as f32));
+    let present = isa.first_lanes(len - (vectors - 1) * I::LANES);
     let mut peaks = [lowest; 4];
     for at in 0..vectors {
         for row in 0..4 {

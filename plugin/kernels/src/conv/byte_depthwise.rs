@@ -338,9 +338,8 @@ impl<K: OutputStage> ByteDepthwise<'_, K> {
     fn stage<I: Isa>(&self, isa: I, origin: usize, [y, x]: [i64; 2], columns: usize, to: &mut [u32]) {
         let ([vertical, horizontal], channels, data) = (self.axes, self.taps.channels, self.source.data);
         let (inside, pixel) = (horizontal.inside(x, 1, columns), channels.min(4 * I::LANES));
-        let splat = inlined!(|byte: u8| isa.int_splat(i32::from_ne_bytes([byte; 4])));
         let zero = self.source.zero_point(origin) as u8 ^ unsigned::<I>();
-        let (flip, padding) = (splat(self.source.flip ^ unsigned::<I>()), splat(zero));
+        let (flip, padding) = (isa.byte_splat(self.source.flip ^ unsigned::<I>()), isa.byte_splat(zero));
         // A row in the padding is an empty one.
         let mut rows = [&data[..0]; 4];
         for (index, row) in rows[..depth(I::OPERANDS)].iter_mut().enumerate() {

@@ -5,10 +5,11 @@ use super::plan::{Plan, per_channel};
 use super::source::Bytes;
 use crate::buffer::Buffer;
 use crate::context::Disjoint;
-use crate::element::{Lanes, Rounding};
+use crate::convert::fill_quantized;
+use crate::element::Lanes;
 use crate::error::check_length;
 use crate::isa::{Four, Isa, MAX_LANES, Vectors, inlined, vectorized};
-use crate::{Clamp, Context, Cpu, Epilogue, Filter, Geometry, Quantization, QuantizedWeights, Result};
+use crate::{Context, Cpu, Epilogue, Filter, Geometry, Quantization, QuantizedWeights, Result};
 
 /// An 8-bit filter for float images. Any number of threads may run it at once.
 ///
@@ -93,7 +94,7 @@ fn quantize_images<'a>(
                 let range = grid.unwrap_or_else(inlined!(|| choose_quantization(isa, input)));
                 // SAFETY: each image has a range, and belongs to one chunk.
                 unsafe { *targets.at(image) = range };
-                quantize(isa, input, range, bytes);
+                fill_quantized::<_, i8>(isa, input, range, bytes);
             })
         })?;
     } else {
@@ -107,19 +108,12 @@ fn quantize_images<'a>(
             vectorized!(cpu, isa => while !bytes.is_empty() {
                 let len = (image_len - start % image_len).min(bytes.len());
                 let (now, later) = std::mem::take(&mut bytes).split_at_mut(len);
-                quantize(isa, &input[start..], ranges[start / image_len], now);
+                fill_quantized::<_, i8>(isa, &input[start..], ranges[start / image_len], now);
                 (start, bytes) = (start + len, later);
             })
         })?;
     }
     Ok(Bytes::new(bytemuck::cast_slice::<u8, i8>(bytes), ranges))
-}
-
-#[inline(always)]
-fn quantize<I: Isa>(isa: I, input: &[f32], range: Quantization, bytes: &mut [u8]) {
-    let (input, scale) = (&input[..bytes.len()], isa.splat(range.scale.recip()));
-    let value = inlined!(|at: usize, len: usize| isa.mul(f32::load(isa, &input[at..at + len]), scale));
-    Rounding::new(range.zero_point, Clamp::<i8>::default()).fill(isa, bytes, value);
 }
 
 /// Spreads the 256 signed bytes over the values' range, widened to hold zero. If any value is not finite the scale

@@ -134,7 +134,7 @@ impl NibbleConv {
                 if I::DOTS_BYTES {
                     let mut sum = isa.zero();
                     for (&step, word) in own.iter().flat_map(|step| [(step, 0), (step, 1)]) {
-                        sum = isa.dot(isa.int_splat(0x0101_0101), NibbleProduct::<2>.weights(isa, step, word), sum);
+                        sum = isa.dot(isa.byte_splat(1), NibbleProduct::<2>.weights(isa, step, word), sum);
                     }
                     total = isa.mul_add(isa.int_to_float(sum), block_scale(isa, block[0], side), total);
                 }

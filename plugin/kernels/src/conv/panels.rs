@@ -221,7 +221,7 @@ impl Panels {
             }
             let rows = if self.in_rows { &weights[..rows_len] } else { self.gather(weights, rows.take(rows_len)?) };
             enter!(isa, {
-                let flip = isa.int_splat(i32::from_ne_bytes([self.encoding.flip(); 4]));
+                let flip = isa.byte_splat(self.encoding.flip());
                 match size {
                     2 => self.arrange(isa, rows, panel, inlined!(|bytes: I::Half| isa.widen_halves(bytes))),
                     _ => self.arrange(isa, rows, panel, inlined!(|bytes: I::Vector| isa.xor(bytes, flip))),
@@ -229,7 +229,7 @@ impl Panels {
                 if I::DOTS_BYTES && size == 1 {
                     let start =
                         isa.int_splat(i32::from(self.zero_point).wrapping_mul(self.steps as i32).wrapping_mul(-4));
-                    let add = inlined!(|sum, &step| isa.dot(isa.int_splat(0x0101_0101), step, sum));
+                    let add = inlined!(|sum, &step| isa.dot(isa.byte_splat(1), step, sum));
                     *sum = panel.iter().fold(start, add);
                 }
             });

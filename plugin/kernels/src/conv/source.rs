@@ -182,7 +182,7 @@ impl Source for Bytes<'_> {
 /// Fills `to` from the start of `from`.
 #[inline(always)]
 fn copy_flipped<I: Isa>(isa: I, from: &[u8], flip: u8, to: &mut [u8]) {
-    let (from, flip) = (&from[..to.len()], isa.int_splat(i32::from_ne_bytes([flip; 4])));
+    let (from, flip) = (&from[..to.len()], isa.byte_splat(flip));
     let Some(last) = to.len().checked_sub(4 * I::LANES) else {
         return isa.store_bytes(to, isa.xor(isa.load_bytes(from), flip));
     };

@@ -301,10 +301,9 @@ pub(super) unsafe fn excess<'a, I: Isa>(
     }
     let vectors = buffer.take::<I::Vector>(sources.len().div_ceil(I::LANES))?;
     enter!(isa, {
-        let (mut sources, weights) = (sources, f32::from_ne_bytes([zero_point as u8; 4]));
-        let (whole, last) = (steps.saturating_sub(1) / I::LANES, isa.splat(weights));
-        let last =
-            isa.and(last, isa.less(isa.vector(|lane| lane as f32), isa.splat((steps - whole * I::LANES) as f32)));
+        let (mut sources, weights) = (sources, isa.byte_splat(zero_point as u8));
+        let whole = steps.saturating_sub(1) / I::LANES;
+        let last = isa.and(weights, isa.first_lanes(steps - whole * I::LANES));
         for totals in vectors.iter_mut() {
             let mut sums = [isa.zero(); MAX_LANES];
             for sum in &mut sums[..I::LANES] {
@@ -313,7 +312,7 @@ pub(super) unsafe fn excess<'a, I: Isa>(
                     // SAFETY: the caller's promise.
                     let read = inlined!(|index: usize| unsafe { isa.read(window.add(segment + 4 * I::LANES * index)) });
                     for index in 0..whole {
-                        *sum = isa.dot(read(index), isa.splat(weights), *sum);
+                        *sum = isa.dot(read(index), weights, *sum);
                     }
                     *sum = isa.dot(read(whole), last, *sum);
                 }

@@ -172,6 +172,17 @@ pub trait Isa: Copy + Send + Sync {
     }
 
     #[inline(always)]
+    fn byte_splat(self, byte: u8) -> Self::Vector {
+        self.int_splat(i32::from_ne_bytes([byte; 4]))
+    }
+
+    /// All ones in the first `len` lanes.
+    #[inline(always)]
+    fn first_lanes(self, len: usize) -> Self::Vector {
+        self.less(self.vector(|lane| lane as f32), self.splat(len as f32))
+    }
+
+    #[inline(always)]
     fn clamp(self, a: Self::Vector, min: Self::Vector, max: Self::Vector) -> Self::Vector {
         self.min(max, self.max(min, a))
     }
