@@ -36,8 +36,7 @@ pub fn feed(
             return Err(error!(WrongType, "input {name:?} takes {takes}, but an image is float32, uint8 or int8"));
         }
     };
-    let usual = if session.model().format() == Format::Onnx { Layout::Chw } else { Layout::Hwc };
-    let mut form = Form::of(&input, request.channels, request.layout, usual)?;
+    let mut form = Form::of(&input, request.channels, request.layout, session.model().format())?;
     if let Some(shape) = entry.input_index(name).and_then(|index| entry.open_shape(index)) {
         form.forget_placeholders(shape);
     }
@@ -76,8 +75,8 @@ enum Axis {
 
 impl Form {
     /// The first reading of the input's shape that agrees with what the guest has said. Where the shape does not
-    /// tell, the layout is the one that is `usual` in the model's format.
-    fn of(input: &TensorInfo, channels: Option<Channels>, layout: Option<Layout>, usual: Layout) -> Result<Self> {
+    /// tell, an ONNX model gets planes.
+    fn of(input: &TensorInfo, channels: Option<Channels>, layout: Option<Layout>, format: Format) -> Result<Self> {
         use Axis::{Batch as N, Channels as C, Height as H, Width as W};
         const READINGS: [(Layout, &[Axis]); 5] = [
             (Layout::Hwc, &[N, H, W, C]),
@@ -99,7 +98,8 @@ impl Form {
         };
         // A reading in which the channels are known beats one that merely leaves them open.
         let readings = READINGS.into_iter().filter(|(_, axes)| axes.len() == shape.len()).filter_map(read);
-        readings.min_by_key(|(is_open, form)| (*is_open, form.layout != usual)).map(|(_, form)| form).ok_or_else(|| {
+        let is_unusual = |form: &Self| format == Format::Onnx && form.layout == Layout::Hwc;
+        readings.min_by_key(|(is_open, form)| (*is_open, is_unusual(form))).map(|(_, form)| form).ok_or_else(|| {
             let image =
                 channels.map_or("an image".into(), |channels| format!("an image of {} channels", channels.count()));
             let order = layout.map_or("", |layout| if layout == Layout::Hwc { " as HWC" } else { " as CHW" });
@@ -198,12 +198,8 @@ mod tests {
         layout: Option<Layout>,
     ) -> Result<(Layout, Channels, Vec<usize>)> {
         let shape = (!shape.is_empty()).then(|| shape.iter().map(|&axis| (axis > 0).then_some(axis)).collect());
-        let form = Form::of(
-            &TensorInfo { name: "x".into(), dtype: None, shape, quantization: None },
-            channels,
-            layout,
-            Layout::Hwc,
-        )?;
+        let input = TensorInfo { name: "x".into(), dtype: None, shape, quantization: None };
+        let form = Form::of(&input, channels, layout, Format::TensorFlowLite)?;
         Ok((form.layout, form.channels, form.shape(Size::new(5, 4))))
     }
 
