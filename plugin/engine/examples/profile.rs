@@ -49,7 +49,8 @@ fn feed(session: &mut Session) -> Result<()> {
         let bytes: Vec<u8> = match dtype {
             DType::F32 => values.flat_map(|value| (f32::from(value) / 251.0).to_ne_bytes()).collect(),
             DType::U8 | DType::I8 => values.collect(),
-            _ => vec![0; values.len() * dtype.size()],
+            // These are usually indices or masks.
+            _ => 1u64.to_le_bytes()[..dtype.size()].repeat(values.len()),
         };
         session.feed_bytes(&input.name, &bytes)?;
     }

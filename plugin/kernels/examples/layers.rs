@@ -1,5 +1,6 @@
 //! Times typical layers on one core, as a Markdown table. Arguments: a part of a layer's name, and an instruction set.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::{Duration, Instant};
 use wasmedge_tract_kernels::*;
 
@@ -53,6 +54,12 @@ fn aligned<T: Copy>(value: T, len: usize) -> &'static mut [T] {
     &mut values[skip..][..len]
 }
 
+/// Bytes that are spread as trained weights are.
+fn bell_shaped(len: usize) -> Vec<i8> {
+    let hash = |at: usize| BuildHasherDefault::<DefaultHasher>::new().hash_one(at).to_le_bytes();
+    (0..len).map(|at| hash(at)[..4].iter().map(|&byte| byte as i8 / 4).sum()).collect()
+}
+
 fn main() -> Result {
     let mut arguments = std::env::args().skip(1);
     let pattern = arguments.next().unwrap_or_default();
@@ -79,7 +86,7 @@ fn main() -> Result {
         let float = fastest(|| conv.run(context, &geometry, from, &relu6, to))?;
 
         let weights = QuantizedWeights {
-            values: &kept(Weights::copied(&vec![7i8; depth * outputs], Encoding::I8)),
+            values: &kept(Weights::copied(&bell_shaped(depth * outputs), Encoding::I8)),
             zero_point: 0,
             scales: &[0.01],
         };

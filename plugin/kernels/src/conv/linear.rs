@@ -6,6 +6,7 @@
 
 use super::dense::{Dense, MAX_TASK_CYCLES};
 use super::filter::{Filter, Order};
+use super::outliers;
 use super::output_stage::{OutputStage, Place, Row};
 use super::panels::{first_channel, interleave};
 use super::plan::per_channel;
@@ -32,6 +33,8 @@ pub(super) struct StoredRows {
     pub weights: Weights,
     /// For bytes, the bits of each row's sum.
     sums: Vec<f32>,
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+    has_few_outliers: bool,
 }
 
 impl StoredRows {
@@ -49,7 +52,8 @@ impl StoredRows {
             f32::from_bits(vectorized!(cpu, isa => row.iter().fold(0, add)) as u32)
         };
         let sums = per_channel(if weights.encoding == Encoding::I8 { filter.outputs } else { 0 }, sum)?;
-        Ok(Self { weights: weights.clone(), sums })
+        let has_few_outliers = weights.encoding == Encoding::I8 && outliers::are_few(weights.bytes());
+        Ok(Self { weights: weights.clone(), sums, has_few_outliers })
     }
 
     pub fn bytes(&self) -> usize {
@@ -74,10 +78,19 @@ impl<S: Source, K: OutputStage> Dense<'_, S, K> {
     /// of the layer's filter.
     pub(super) unsafe fn linear(&self, context: &mut Context, rows: &StoredRows) -> Result {
         let mut shared = std::mem::take(&mut context.operands);
-        let result =
-            with_isa_for!(S, context.cpu(), isa => Linear { isa, layer: self, rows }.run(context, &mut shared));
+        let result = match context.cpu().0 {
+            #[cfg(target_arch = "x86_64")]
+            crate::isa::Level::Avx2(isa) if S::INTEGER && rows.has_few_outliers && self.pixels() >= 2 * MAX_LANES => {
+                Linear { isa: isa.saturating(), layer: self, rows }.run(context, &mut shared)
+            }
+            _ => with_isa_for!(S, context.cpu(), isa => Linear { isa, layer: self, rows }.run(context, &mut shared)),
+        };
         context.operands = shared;
         result
+    }
+
+    fn pixels(&self) -> usize {
+        self.batch * self.axes[0].output * self.axes[1].output
     }
 }
 
@@ -96,8 +109,8 @@ impl<I: Isa, S: Source, K: OutputStage> Linear<'_, I, S, K> {
 
     fn run(&self, context: &mut Context, shared: &mut Buffer) -> Result {
         let (layer, steps) = (self.layer, self.steps());
-        let (pixels, outputs) = (layer.batch * layer.axes[0].output * layer.axes[1].output, layer.panels.outputs);
-        let loose = Some(pixels % I::LANES).filter(|&rest| rest <= I::LANES / 3).unwrap_or(0);
+        let (pixels, outputs) = (layer.pixels(), layer.panels.outputs);
+        let loose = Some(pixels % I::LANES).filter(|&rest| rest <= I::LANES / 3 && !I::SATURATES).unwrap_or(0);
         let panels = (pixels - loose).div_ceil(I::LANES);
         let blocks = panels.div_ceil((MAX_BLOCK_PIXELS / I::LANES).min(MAX_TASK_CYCLES / TASK_CHANNELS / steps).max(1));
         let block_len = panels.div_ceil(blocks.max(1)).max(1) * I::LANES;
@@ -164,18 +177,28 @@ impl<I: Isa, S: Source, K: OutputStage> Linear<'_, I, S, K> {
         let row_len = self.layer.channels * self.rows.weights.encoding.size();
         let stored = &self.rows.weights.bytes()[channels.start * row_len..channels.end * row_len];
         if !block.panels.is_empty() {
-            let weights = if S::INTEGER && !I::DOTS_BYTES { self.widen(stored, &mut scratch.panel)? } else { stored };
+            let (weights, outliers) = match (S::INTEGER && !I::DOTS_BYTES, I::SATURATES) {
+                (true, _) => (self.widen(stored, &mut scratch.panel)?, &[][..]),
+                (_, true) => outliers::split(isa, stored, steps, &mut scratch.panel, &mut scratch.packing)?,
+                _ => (stored, &[][..]),
+            };
             let sums = scratch.rows.take::<[I::Vector; 2]>(channels.len().next_multiple_of(tile_height::<I>()))?;
             for (index, pair) in block.panels.chunks(2 * steps).enumerate() {
-                // On their way from memory, weights are fetched one tile ahead.
+                // On their way from memory, weights are fetched one tile ahead, or one task if they are copied.
                 let tile = tile_height::<I>() * row_len;
-                let product =
-                    Transposed::new(stored.as_ptr().wrapping_add(tile), if index == 0 { tile / steps } else { 0 });
+                let next =
+                    stored.as_ptr().wrapping_add(if std::ptr::eq(weights, stored) { tile } else { stored.len() });
+                let product = Transposed::new(next, if index == 0 { tile / steps } else { 0 });
                 match (I::REGISTERS >= 32, pair.len() > steps) {
                     (true, true) => enter!(isa, self.multiply::<8, 2>(product, weights, pair, sums)),
                     (true, false) => enter!(isa, self.multiply::<8, 1>(product, weights, pair, sums)),
                     (false, true) => enter!(isa, self.multiply::<6, 2>(product, weights, pair, sums)),
                     (false, false) => enter!(isa, self.multiply::<6, 1>(product, weights, pair, sums)),
+                }
+                match (I::SATURATES, pair.len() > steps) {
+                    (true, true) => enter!(isa, outliers::add::<I, 2>(isa, outliers, pair, sums)),
+                    (true, false) => enter!(isa, outliers::add::<I, 1>(isa, outliers, pair, sums)),
+                    (false, _) => {}
                 }
                 let [top, end] = [index, index + 1].map(|at| block.start + (2 * at * I::LANES).min(block.in_panels));
                 enter!(isa, self.transpose_back(sums, top..end, &channels));

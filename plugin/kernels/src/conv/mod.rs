@@ -18,6 +18,7 @@ mod matmul;
 mod matrix;
 mod matrix_vector;
 mod nibbles;
+mod outliers;
 mod output_stage;
 mod panels;
 mod plan;

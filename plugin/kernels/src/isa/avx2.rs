@@ -7,7 +7,7 @@ use std::arch::x86_64::*;
 const LANES: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Avx2<const VNNI: bool>(());
+pub(crate) struct Avx2<const VNNI: bool, const SATURATES: bool = false>(());
 
 impl<const VNNI: bool> Avx2<VNNI> {
     pub fn detect() -> Option<Self> {
@@ -22,6 +22,12 @@ impl<const VNNI: bool> Avx2<VNNI> {
         Avx2(())
     }
 
+    pub fn saturating(self) -> Avx2<false, true> {
+        Avx2(())
+    }
+}
+
+impl<const VNNI: bool, const SATURATES: bool> Avx2<VNNI, SATURATES> {
     /// All ones in the first `len` lanes.
     #[inline(always)]
     fn first(self, len: usize) -> __m256i {
@@ -47,9 +53,10 @@ pub(super) fn half_to_tops(half: usize) -> __m128i {
     cast(if half == 0 { FIRST } else { LAST })
 }
 
-impl<const VNNI: bool> Isa for Avx2<VNNI> {
+impl<const VNNI: bool, const SATURATES: bool> Isa for Avx2<VNNI, SATURATES> {
     const NAME: &'static str = if VNNI { "avx-vnni" } else { "avx2" };
-    const OPERANDS: Operands = if VNNI { Operands::UnsignedBytes } else { Operands::Shorts };
+    const OPERANDS: Operands = if VNNI || SATURATES { Operands::UnsignedBytes } else { Operands::Shorts };
+    const SATURATES: bool = SATURATES;
     const DOTS_SHORTS: bool = true;
     const WIDENING_SHIFT: i32 = 8;
     type Vector = __m256;
@@ -72,7 +79,7 @@ impl<const VNNI: bool> Isa for Avx2<VNNI> {
             // SAFETY: the token proves that the CPU has these features.
             unsafe { if VNNI { enter_vnni(body) } else { enter(body) } }
         }
-        apart(self, body)
+        apart(Avx2::<VNNI>(()), body)
     }
 
     methods! {
@@ -141,8 +148,18 @@ impl<const VNNI: bool> Isa for Avx2<VNNI> {
         fn dot(a: __m256, b: __m256, sums: __m256) -> __m256 {
             cast(match VNNI {
                 true => _mm256_dpbusd_avx_epi32(cast(sums), cast(a), cast(b)),
+                false if SATURATES => {
+                    let pairs = _mm256_maddubs_epi16(cast(a), cast(b));
+                    cast(pin(cast(_mm256_add_epi32(cast(sums), _mm256_madd_epi16(pairs, _mm256_set1_epi16(1))))))
+                }
                 false => _mm256_add_epi32(cast(sums), _mm256_madd_epi16(cast(a), cast(b))),
             })
+        }
+
+        fn saturating_lanes(weights: __m256) -> u8 {
+            let pairs = _mm256_abs_epi16(_mm256_maddubs_epi16(_mm256_set1_epi8(1), cast(weights)));
+            let excess = _mm256_subs_epu16(pairs, _mm256_set1_epi16(128));
+            _mm256_movemask_ps(cast(_mm256_cmpgt_epi32(excess, _mm256_setzero_si256()))) as u8
         }
 
         fn short_dot(a: __m256, b: __m256, sums: __m256) -> __m256 {

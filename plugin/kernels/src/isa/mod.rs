@@ -80,6 +80,8 @@ pub trait Isa: Copy + Send + Sync {
     const UNROLLS: bool = true;
     const OPERANDS: Operands = Operands::Shorts;
     const DOTS_BYTES: bool = Self::OPERANDS.are_bytes();
+    /// Whether `dot` is exact only in the lanes that `saturating_lanes` leaves out.
+    const SATURATES: bool = false;
     /// Whether `dot_block` is faster than the four products that it stands for.
     const DOTS_BLOCKS: bool = false;
     /// Whether `short_dot` is faster than two multiply-adds of floats.
@@ -138,6 +140,12 @@ pub trait Isa: Copy + Send + Sync {
     fn widen_half(self, quads: Self::Vector, half: usize, zero_point: i16) -> Self::Vector;
     /// Adds to each lane of `sums` the dot product of that lane of the [`Isa::OPERANDS`] and of the weights.
     fn dot(self, operands: Self::Vector, weights: Self::Vector, sums: Self::Vector) -> Self::Vector;
+
+    /// A bit for each lane of weights with which `dot` can saturate.
+    #[inline(always)]
+    fn saturating_lanes(self, _weights: Self::Vector) -> u8 {
+        0
+    }
 
     /// `dot` for pairs of `i16`.
     #[inline(always)]

@@ -108,6 +108,17 @@ impl Case {
         Weights { stay_in_place: self.stay_in_place, ..Weights::copied(values, encoding) }
     }
 
+    /// Half of the matrices that stay in place have few large weights, as trained ones do.
+    fn byte_weights<T: Byte>(&self, data: &mut Data) -> Vec<T> {
+        let (mut values, is_trained) = (data.bytes::<T>(self.weights_len()), self.stay_in_place && data.below(2) == 0);
+        for pair in bytemuck::cast_slice_mut::<T, i8>(&mut values).chunks_mut(2) {
+            if is_trained && data.below(12) > 0 {
+                pair.iter_mut().for_each(|weight| *weight /= 2);
+            }
+        }
+        values
+    }
+
     fn source(&self, axis: usize, output: usize, tap: usize) -> Option<usize> {
         let (stride, padding) = (self.filter.stride[axis], self.geometry.padding[axis]);
         let input = match self.filter.transposed {
@@ -197,7 +208,7 @@ impl Case {
 
     fn bytes<T: Byte>(&self, mut data: Data) {
         let outputs = self.filter.outputs;
-        let (input, values) = (data.bytes::<T>(self.input_len()), data.bytes::<T>(self.weights_len()));
+        let (input, values) = (data.bytes::<T>(self.input_len()), self.byte_weights::<T>(&mut data));
         let (from, to, clamp) = (data.quantization::<T>(), data.quantization::<T>(), data.clamp::<T>());
         let zero_point = if data.below(2) == 0 { 0 } else { data.quantization::<T>().zero_point };
         // Some scales are large enough to show an error of one in a sum.
@@ -230,7 +241,7 @@ impl Case {
     }
 
     fn dynamic(&self, mut data: Data) {
-        let (mut input, values) = (data.floats(self.input_len()), data.bytes::<i8>(self.weights_len()));
+        let (mut input, values) = (data.floats(self.input_len()), self.byte_weights::<i8>(&mut data));
         let mut rounded = Vec::new();
         for image in input.chunks_mut((self.input_len() / self.geometry.batch.max(1)).max(1)) {
             // Each image gets its own range of 255 steps, and values well clear of halfway between two.
