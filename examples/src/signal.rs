@@ -106,7 +106,7 @@ impl Signal {
         ensure!(
             !(MIN_FEATURES..MIN_SOUND_RATE as usize).contains(&longest),
             "the model's input, {input}, is short for sound and may take features: \
-             pass --bands, --mfcc or --micro-speech as it was trained, or --waveform if it does take samples"
+             pass --bands or --mfcc (or --micro-speech) as it was trained, or --waveform if it does take samples"
         );
         let has_channel_axis = shape.contains(&Some(channels)) || shape.len() > 2 && shape[1..].contains(&None);
         ensure!(
