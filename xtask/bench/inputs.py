@@ -46,6 +46,6 @@ def _picture(detail: dict[str, Any], photo: Path) -> NDArray[Any] | None:
 def _noise(detail: dict[str, Any], random: np.random.Generator) -> NDArray[Any]:
     dtype = np.dtype(detail["dtype"])
     if dtype.kind != "f" and dtype.itemsize > 1:
-        # These are usually indices or masks.
-        return np.ones(detail["shape"], dtype)
+        # These are usually indices or masks. Equal ones would give equal rows, which the engine computes only once.
+        return (np.arange(detail["shape"].prod(), 0, -1) % 2).reshape(detail["shape"]).astype(dtype)
     return np.asarray(random.random(detail["shape"]) * (1 if dtype.kind == "f" else 127), dtype)

@@ -49,8 +49,8 @@ fn feed(session: &mut Session) -> Result<()> {
         let bytes: Vec<u8> = match dtype {
             DType::F32 => values.flat_map(|value| (f32::from(value) / 251.0).to_ne_bytes()).collect(),
             DType::U8 | DType::I8 => values.collect(),
-            // These are usually indices or masks.
-            _ => 1u64.to_le_bytes()[..dtype.size()].repeat(values.len()),
+            // These are usually indices or masks. Equal ones would give equal rows, which are computed only once.
+            _ => values.flat_map(|value| u64::from(!value & 1).to_le_bytes().into_iter().take(dtype.size())).collect(),
         };
         session.feed_bytes(&input.name, &bytes)?;
     }
