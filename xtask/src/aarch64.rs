@@ -91,7 +91,8 @@ pub(crate) fn cargo(subcommand: &str) -> Result<Command> {
         run(Command::new("chmod").arg("+x").arg(folder.join("gcc")))
     })?
     .join("gcc");
-    let mut flags = vec![format!("-Clinker={}", gcc.display())];
+    // These take the place of the flags in `.cargo/config.toml`.
+    let mut flags = vec![format!("-Clinker={}", gcc.display()), "-Csymbol-mangling-version=v0".into()];
     flags.extend(sysroot::of(TARGET, |_, _| Ok(()))?.map(|sysroot| format!("--sysroot={}", sysroot.display())));
 
     let mut cargo = process::cargo();
