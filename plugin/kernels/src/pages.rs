@@ -5,7 +5,8 @@ pub(crate) const HUGE_PAGE: usize = 2 << 20;
 const PAGE: usize = 4096;
 
 #[derive(Clone, Copy)]
-enum Advice {
+pub(crate) enum Advice {
+    SmallPages,
     HugePages,
     PopulateForWriting,
 }
@@ -27,14 +28,15 @@ pub(crate) fn prefer_huge_pages(start: *mut u8, len: usize) {
 }
 
 /// Where advice is refused, by an old kernel or for other page sizes, the faults come as usual.
-fn advise(start: *mut u8, len: usize, advice: Advice) {
+pub(crate) fn advise(start: *mut u8, len: usize, advice: Advice) {
     #[cfg(all(target_os = "linux", not(miri)))]
     {
         let advice = match advice {
+            Advice::SmallPages => libc::MADV_NOHUGEPAGE,
             Advice::HugePages => libc::MADV_HUGEPAGE,
             Advice::PopulateForWriting => libc::MADV_POPULATE_WRITE,
         };
-        // SAFETY: neither kind of advice changes what any address holds.
+        // SAFETY: no kind of advice changes what any address holds.
         unsafe { libc::madvise(start.cast(), len, advice) };
     }
     #[cfg(not(all(target_os = "linux", not(miri))))]
