@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::env;
 use std::ffi::OsString;
 use std::fmt::Display;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use wasmedge_tract_engine::{Config, Cpu, Limits};
+use wasmedge_tract_engine::{Budget, Config, Cpu, Limits};
 
 use crate::cgroup;
 use crate::log::{self, Level};
@@ -18,7 +19,7 @@ const PREFIX: &str = "WASMEDGE_TRACT_";
 const MAX_THREADS: usize = 256;
 /// Nesting costs stack, and running out of that cannot be caught.
 const MAX_NESTING: usize = 128;
-const DEFAULT_MEMORY: usize = 4 << 30;
+const DEFAULT_MEMORY: RangeInclusive<usize> = 8 << 20..=4 << 30;
 /// About what WasmEdge, the plugin's code and a small guest take.
 const HOST_MEMORY: usize = 64 << 20;
 
@@ -30,7 +31,7 @@ pub struct Settings {
     pub model_dirs: Vec<PathBuf>,
     /// The files that WASI-NN serves by name.
     pub preloads: BTreeMap<String, PathBuf>,
-    pub max_memory_bytes: usize,
+    max_memory_bytes: Option<usize>,
     pub max_image_pixels: u64,
     pub max_sessions: usize,
     pub max_background_runs: usize,
@@ -46,6 +47,18 @@ pub fn settings() -> &'static Settings {
 }
 
 impl Settings {
+    /// For one VM.
+    pub fn max_memory_bytes(&self) -> usize {
+        static DEFAULT: LazyLock<usize> = LazyLock::new(|| default_memory(cgroup::memory_limit()));
+        self.max_memory_bytes.unwrap_or_else(|| *DEFAULT)
+    }
+
+    /// Reading the container's limit takes a tenth of a small model's whole job, so that waits until it could matter.
+    pub fn budget(&self) -> Budget {
+        let default = || Budget::lazy(*DEFAULT_MEMORY.start(), || settings().max_memory_bytes());
+        self.max_memory_bytes.map_or_else(default, Budget::new)
+    }
+
     /// Also returns a line for each variable that is unknown or malformed.
     fn read(environment: impl Iterator<Item = (OsString, OsString)>) -> (Self, Vec<String>) {
         let mut variables = Variables::new(environment);
@@ -62,9 +75,7 @@ impl Settings {
             profile: variables.take("PROFILE", switch).unwrap_or(false),
             model_dirs: variables.folders("MODEL_DIRS").unwrap_or_else(working_directory),
             preloads: variables.take("PRELOAD", preloads).unwrap_or_default(),
-            max_memory_bytes: variables
-                .take("MAX_MEMORY_BYTES", size)
-                .unwrap_or_else(|| default_memory(cgroup::memory_limit())),
+            max_memory_bytes: variables.take("MAX_MEMORY_BYTES", size),
             log: variables.take("LOG", str::parse).unwrap_or(Level::Error),
             max_image_pixels: variables.take("MAX_IMAGE_PIXELS", count).unwrap_or(128_000_000),
             max_background_runs: variables.take("MAX_BACKGROUND_RUNS", count).unwrap_or(16),
@@ -172,7 +183,8 @@ fn preloads(text: &str) -> Result<BTreeMap<String, PathBuf>, String> {
 /// In a container, a guest is to get an error before the system ends the process. The heap can pass what is counted by
 /// a quarter.
 fn default_memory(container: Option<usize>) -> usize {
-    container.map_or(DEFAULT_MEMORY, |all| (all.saturating_sub(HOST_MEMORY) / 4 * 3).max(all / 4).min(DEFAULT_MEMORY))
+    let share = container.map_or(usize::MAX, |all| (all.saturating_sub(HOST_MEMORY) / 4 * 3).max(all / 4));
+    share.clamp(*DEFAULT_MEMORY.start(), *DEFAULT_MEMORY.end())
 }
 
 /// Services often start in `/`, which would open up the whole machine.
@@ -203,7 +215,7 @@ mod tests {
         assert_eq!(complaints, [""; 0]);
         let Config { threads, limits, .. } = settings.engine;
         assert_eq!((threads, settings.log, settings.profile), (3, Level::Off, true));
-        assert_eq!((limits.model_bytes, settings.max_memory_bytes), (5 << 20, 2 << 30));
+        assert_eq!((limits.model_bytes, settings.max_memory_bytes()), (5 << 20, 2 << 30));
         assert_eq!(limits.run_time, Duration::from_millis(250));
     }
 
@@ -231,15 +243,15 @@ mod tests {
                 matches!(&complaints[..], [line] if line.starts_with(&format!("{PREFIX}{name}"))),
                 "{name}={value}"
             );
-            assert_eq!(settings.max_memory_bytes, read(&[]).0.max_memory_bytes);
+            assert_eq!(settings.max_memory_bytes, None);
         }
     }
 
     #[test]
     fn the_default_memory_leaves_room_in_a_container() {
-        let mebibytes =
-            [None, Some(64), Some(512), Some(1 << 30)].map(|all| default_memory(all.map(|all| all << 20)) >> 20);
-        assert_eq!(mebibytes, [4096, 16, 336, 4096]);
+        let mebibytes = [None, Some(1), Some(64), Some(512), Some(1 << 30)]
+            .map(|all| default_memory(all.map(|all| all << 20)) >> 20);
+        assert_eq!(mebibytes, [4096, 8, 16, 336, 4096]);
     }
 
     #[test]

@@ -39,7 +39,7 @@ pub struct Vm {
 impl Default for Vm {
     fn default() -> Self {
         Self {
-            budget: Budget::new(settings().max_memory_bytes),
+            budget: settings().budget(),
             sessions: Handles::new("session"),
             streams: Handles::new("stream"),
             uploads: Handles::new("upload"),

@@ -15,6 +15,8 @@ pub struct Budget(Arc<Account>);
 #[derive(Debug, Default)]
 struct Account {
     limit: usize,
+    /// The true limit, if that is slow to find. It is no lower.
+    find_limit: Option<fn() -> usize>,
     /// Held by others when this account was opened; see [`Budget::build`].
     prior: usize,
     used: AtomicUsize,
@@ -26,6 +28,10 @@ struct Account {
 }
 
 impl Account {
+    fn true_limit(&self) -> usize {
+        self.find_limit.map_or(self.limit, |find| find())
+    }
+
     fn loan(&self) -> Option<MutexGuard<'_, Option<Reservation>>> {
         self.loan.as_ref().map(lock)
     }
@@ -125,6 +131,11 @@ impl Budget {
         Self(Arc::new(Account { limit: bytes, ..Account::default() }))
     }
 
+    /// A budget that asks for its limit only once it would pass `min_limit`.
+    pub fn lazy(min_limit: usize, find_limit: fn() -> usize) -> Self {
+        Self(Arc::new(Account { limit: min_limit, find_limit: Some(find_limit), ..Account::default() }))
+    }
+
     pub fn used(&self) -> usize {
         self.0.used.load(Relaxed)
     }
@@ -160,13 +171,15 @@ impl Budget {
             used.fetch_add(bytes, Relaxed);
             return Ok(());
         }
-        let grown = |used: usize| used.checked_add(bytes).filter(|&total| total <= limit.saturating_sub(prior));
+        let fits =
+            |&total: &usize| total <= limit.saturating_sub(prior) || total <= self.0.true_limit().saturating_sub(prior);
+        let grown = |used: usize| used.checked_add(bytes).filter(fits);
         let after_freeing = |_| {
             lock(&self.0.idle).iter().filter_map(Weak::upgrade).for_each(|memory| memory.free());
             used.fetch_update(Relaxed, Relaxed, grown)
         };
         used.fetch_update(Relaxed, Relaxed, grown).or_else(after_freeing).map(drop).map_err(|used| {
-            let used = used + prior;
+            let (used, limit) = (used + prior, self.0.true_limit());
             error!(Limit, "{bytes} more bytes would pass the memory limit of {limit} bytes ({used} in use)")
         })
     }
@@ -182,8 +195,8 @@ impl Budget {
     /// asked for it. That account draws on this one only until `build` returns. Each user then holds its charge.
     pub(crate) fn build<T>(&self, build: impl FnOnce(Budget) -> T) -> T {
         let loan = Some(Mutex::new(Some(Reservation { budget: self.clone(), bytes: 0 })));
-        let (limit, prior) = (self.0.limit, self.0.prior + self.used());
-        let account = Arc::new(Account { limit, prior, loan, ..Account::default() });
+        let (Account { limit, find_limit, .. }, prior) = (&*self.0, self.0.prior + self.used());
+        let account = Arc::new(Account { limit: *limit, find_limit: *find_limit, prior, loan, ..Account::default() });
         let built = build(Self(account.clone()));
         account.loan().iter_mut().for_each(|loan| **loan = None);
         built
@@ -225,6 +238,14 @@ mod tests {
         assert!(budget.reserve(usize::MAX).is_err());
         drop(held);
         assert!(budget.reserve(100).is_ok());
+    }
+
+    #[test]
+    fn a_lazy_budget_finds_its_limit_only_when_it_must() {
+        assert!(Budget::lazy(10, || unreachable!()).reserve(10).is_ok());
+        let budget = Budget::lazy(10, || 100);
+        let _held = budget.reserve(100).unwrap();
+        assert!(budget.reserve(1).unwrap_err().to_string().contains("limit of 100 bytes"));
     }
 
     #[test]

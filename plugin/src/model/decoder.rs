@@ -11,7 +11,7 @@ pub fn decode(file: &[u8], channels: usize, budget: &Budget) -> Result<DecodedIm
     let file = if matches!(Format::of(file), Ok(Format::Jpeg)) { unpadded } else { file };
     // TensorFlow gives a GIF no alpha.
     let channels = if channels == 0 && matches!(Format::of(file), Ok(Format::Gif)) { 3 } else { channels };
-    let room = settings().max_memory_bytes.saturating_sub(budget.used());
+    let room = settings().max_memory_bytes().saturating_sub(budget.used());
     let decoder = Decoder::new(file, channels, room).map_err(failure)?;
     let (size, max_pixels) = (decoder.size(), settings().max_image_pixels);
     if u64::from(size.width) * u64::from(size.height) > max_pixels {
