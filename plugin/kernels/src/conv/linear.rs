@@ -14,13 +14,14 @@ use super::product::{Transposed, accumulate};
 use super::source::{Source, with_isa_for};
 use super::tile::tile_height;
 use super::weights::{Encoding, Weights};
-use crate::buffer::Buffer;
+use crate::buffer::{Buffer, reserve};
 use crate::context::{Scratch, TASK_CYCLES};
 use crate::element::Lanes;
 use crate::isa::{Isa, MAX_LANES, enter, inlined, opaque_address, padded, vectorized};
-use crate::{Context, Cpu, Result};
+use crate::{Context, Cpu, Result, transpose};
 use std::ops::Range;
 use std::slice;
+use std::sync::Arc;
 
 /// The panels of so many pixels exist at a time.
 const MAX_BLOCK_PIXELS: usize = 240;
@@ -43,6 +44,20 @@ impl StoredRows {
         let is_plain = matches!(weights.encoding, Encoding::F32 | Encoding::I8) && zero_point == 0;
         let is_whole = filter.outputs >= MAX_LANES && filter.inputs > 0 && filter.inputs.is_multiple_of(4);
         weights.stay_in_place && is_matrix && is_plain && is_whole
+    }
+
+    /// A copy in rows of a matrix of bytes that has a column for each output channel, if that copy would suit. It takes
+    /// no more room than panels do.
+    pub fn from_columns(cpu: Cpu, filter: &Filter, weights: &Weights, zero_point: i32) -> Result<Option<Weights>> {
+        let (&Filter { order, inputs, outputs, .. }, mut rows) = (filter, Vec::new());
+        let in_rows = Filter { order: Order::Ohwi, ..*filter };
+        if (order, weights.encoding) != (Order::Hwio, Encoding::I8) || !Self::suit(&in_rows, weights, zero_point) {
+            return Ok(None);
+        }
+        reserve(&mut rows, weights.bytes().len())?;
+        rows.resize(weights.bytes().len(), 0);
+        transpose(cpu, [inputs, outputs], weights.bytes(), outputs, &mut rows, inputs)?;
+        Ok(Some(Weights { bytes: Arc::new(rows), ..*weights }))
     }
 
     pub fn new(cpu: Cpu, filter: &Filter, weights: &Weights) -> Result<Self> {
@@ -177,17 +192,17 @@ impl<I: Isa, S: Source, K: OutputStage> Linear<'_, I, S, K> {
         let row_len = self.layer.channels * self.rows.weights.encoding.size();
         let stored = &self.rows.weights.bytes()[channels.start * row_len..channels.end * row_len];
         if !block.panels.is_empty() {
-            let (weights, outliers) = match (S::INTEGER && !I::DOTS_BYTES, I::SATURATES) {
+            let widens = S::INTEGER && !I::DOTS_BYTES;
+            let (weights, outliers) = match (widens, I::SATURATES) {
                 (true, _) => (self.widen(stored, &mut scratch.panel)?, &[][..]),
                 (_, true) => outliers::split(isa, stored, steps, &mut scratch.panel, &mut scratch.packing)?,
                 _ => (stored, &[][..]),
             };
+            // On their way from memory, weights are fetched one tile ahead, or one task if they are copied.
+            let tile = tile_height::<I>() * row_len;
+            let next = stored.as_ptr().wrapping_add(if widens || I::SATURATES { stored.len() } else { tile });
             let sums = scratch.rows.take::<[I::Vector; 2]>(channels.len().next_multiple_of(tile_height::<I>()))?;
             for (index, pair) in block.panels.chunks(2 * steps).enumerate() {
-                // On their way from memory, weights are fetched one tile ahead, or one task if they are copied.
-                let tile = tile_height::<I>() * row_len;
-                let next =
-                    stored.as_ptr().wrapping_add(if std::ptr::eq(weights, stored) { tile } else { stored.len() });
                 let product = Transposed::new(next, if index == 0 { tile / steps } else { 0 });
                 match (I::REGISTERS >= 32, pair.len() > steps) {
                     (true, true) => enter!(isa, self.multiply::<8, 2>(product, weights, pair, sums)),

@@ -3,7 +3,8 @@
 use super::byte_depthwise::{ByteDepthwise, ByteTaps};
 use super::dense::{Dense, Placement};
 use super::depthwise::{Depthwise, Taps};
-use super::filter::{Filter, View};
+use super::filter::{Filter, Order, View};
+use super::linear::StoredRows;
 use super::output_stage::OutputStage;
 use super::panels::Panels;
 use super::source::Source;
@@ -16,6 +17,8 @@ use crate::{Context, Cpu, Geometry, Result, Weights};
 pub(super) struct Plan {
     pub filter: Filter,
     algorithm: Algorithm,
+    /// Those of weights that it reads in place, but has had to copy.
+    copied_bytes: usize,
 }
 
 enum Algorithm {
@@ -52,6 +55,10 @@ pub(super) fn per_channel(outputs: usize, value: impl Fn(usize) -> f32) -> Resul
 impl Plan {
     pub fn new(cpu: Cpu, filter: &Filter, weights: &Weights, zero_point: i32, bias: Bias) -> Result<Self> {
         filter.check(weights.count(matches!(bias, Bias::Integers(_)))?)?;
+        if let Some(rows) = StoredRows::from_columns(cpu, filter, weights, zero_point)? {
+            let plan = Self::new(cpu, &Filter { order: Order::Ohwi, ..*filter }, &rows, zero_point, bias)?;
+            return Ok(Self { copied_bytes: rows.bytes().len(), ..plan });
+        }
         let bits: Option<&[f32]> = match bias {
             Bias::Floats(bias) => bias,
             Bias::Integers(bias) => bias.map(bytemuck::cast_slice),
@@ -71,7 +78,7 @@ impl Plan {
                 bias: per_channel(filter.outputs, bits)?,
             }
         };
-        Ok(Self { filter: *filter, algorithm })
+        Ok(Self { filter: *filter, algorithm, copied_bytes: 0 })
     }
 
     pub fn bytes(&self) -> usize {
@@ -79,7 +86,7 @@ impl Plan {
             Algorithm::Depthwise(taps) => taps.bytes(),
             Algorithm::ByteDepthwise(taps) => taps.bytes(),
             Algorithm::Dense { parts, bias } => {
-                parts.iter().map(|part| part.panels.bytes()).sum::<usize>() + bias.len() * 4
+                parts.iter().map(|part| part.panels.bytes()).sum::<usize>() + bias.len() * 4 + self.copied_bytes
             }
         }
     }

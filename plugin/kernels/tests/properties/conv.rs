@@ -82,8 +82,9 @@ fn in_place_cases() -> impl Strategy<Value = Case> {
         1 => Just(Geometry { batch: 2, input: [3, 4], output: [3, 4], padding: [0, 0] }),
         1 => Just(Geometry { batch: 1, input: [2, 2], output: [4, 3], padding: [1, 1] }),
     ];
-    (channels, geometry).prop_map(|((quads, outputs), geometry)| Case {
-        filter: Filter::fully_connected(Order::Ohwi, outputs, 4 * quads),
+    let order = prop_oneof![3 => Just(Order::Ohwi), 1 => Just(Order::Hwio)];
+    (channels, order, geometry).prop_map(|((quads, outputs), order, geometry)| Case {
+        filter: Filter::fully_connected(order, outputs, 4 * quads),
         geometry,
         stay_in_place: true,
     })
@@ -342,6 +343,19 @@ fn weights_that_stay_in_place_are_not_counted_again() {
         FloatConv::new(Cpu::detect(), &filter, &weights, None).unwrap().packed_bytes() >> 17
     };
     assert_eq!([true, false].map(bytes), [0, 4]);
+}
+
+#[test]
+fn bytes_that_are_copied_into_rows_are_counted() {
+    let values = &Weights { stay_in_place: true, ..Weights::copied(&[0i8; 1 << 17], Encoding::I8) };
+    let bytes = |order| {
+        let weights = QuantizedWeights { values, zero_point: 0, scales: &[1.0] };
+        DynamicConv::new(Cpu::detect(), &Filter::fully_connected(order, 512, 256), weights, None)
+            .unwrap()
+            .packed_bytes()
+            >> 17
+    };
+    assert_eq!([Order::Ohwi, Order::Hwio].map(bytes), [0, 1]);
 }
 
 #[test]
