@@ -43,6 +43,7 @@ fn plainly(graph: &Graph, inputs: &[Tensor]) -> Tensor {
 pub fn steps_for(cases: &[&[Tensor]], build: impl Fn(&mut Builder, &[Wire]) -> Wire) -> Vec<String> {
     let [plain, mut compiled] = [(); 2].map(|()| graph(cases[0].len(), |builder, wires| vec![build(builder, wires)]));
     let cx = &mut context(2);
+    plan::simplify(cx, &mut compiled, &[]).unwrap();
     let _weights = plan::compile_alone(cx, &mut compiled).unwrap();
     for (run, inputs) in cases.iter().chain(cases).enumerate() {
         if run == cases.len() {

@@ -198,6 +198,7 @@ pub(crate) fn binary(cx: &mut Context, op: Binary, a: &Tensor, b: &Tensor) -> Re
     match (dtype, op.kernel()) {
         (DType::F32, Some(kernel)) => floats(cx, kernel, a, b, [f32::NEG_INFINITY, f32::INFINITY]),
         (DType::Complex64, _) => complex_binary(cx, op, a, b),
+        (DType::F32, _) if op == Pow => zip(cx, a, b, dtype, f32::powf),
         // A loop's counter and condition take these on every turn, where a call into tract would cost the most.
         (DType::Bool, _) if op == And => zip(cx, a, b, dtype, |a: u8, b| a & b),
         (DType::I32, _) if op == Add => zip(cx, a, b, dtype, i32::wrapping_add),

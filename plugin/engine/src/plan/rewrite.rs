@@ -1,6 +1,6 @@
 //! The one way to change a graph: a rule looks back from a node through a [`Matcher`], and answers with a [`Patch`].
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -186,7 +186,7 @@ pub(super) struct Patch {
 /// One node for several with the same guards. Its inputs are `operands`, and then whatever else the members read.
 pub(super) fn fuse(members: &[&Node], operands: &[Wire], outputs: &[Wire], fast: impl FastPath) -> Node {
     let (mut body, mut inputs) = (Builder::default(), TVec::from(operands));
-    let mut inner: HashMap<Wire, Wire> = operands.iter().map(|&wire| (wire, body.input())).collect();
+    let mut inner: BTreeMap<Wire, Wire> = operands.iter().map(|&wire| (wire, body.input())).collect();
     inner.insert(Wire::ABSENT, Wire::ABSENT);
     for member in members {
         let mut read = |&wire: &Wire| {

@@ -1,5 +1,7 @@
 //! Each rewrite against the graph that it started from.
 
+use std::f32::consts::FRAC_1_SQRT_2;
+
 use crate::graph::{Builder, Wire};
 use crate::ops::*;
 use crate::tensor::Tensor;
@@ -253,5 +255,72 @@ fn a_reduction_of_a_planar_tensor_keeps_its_order_of_axes() {
             let inputs = [builder.transpose(inputs[0], &[0, 3, 1, 2]), builder.integers(axes)];
             builder.add(Reduce { how: Reduction::Max, keep_axes }, &inputs)
         });
+    }
+}
+
+#[test]
+fn a_layer_takes_in_a_prelu_that_is_a_choice() {
+    let build = |test: Binary, edge: f32| {
+        move |builder: &mut Builder, inputs: &[Wire]| {
+            let x = conv(builder, inputs[0], Layer::Image { groups: Some(1) }, [1, 1, 2, 5]);
+            let (condition, slopes) = (builder.with_float(test, x, edge), builder.constant(floats(&[5])));
+            let scaled = builder.binary(Binary::Mul, slopes, x);
+            let [a, b] = if test == Binary::Less { [scaled, x] } else { [x, scaled] };
+            builder.add(Select::ByRow, &[condition, a, b])
+        }
+    };
+    let count = |test, edge| steps(&[floats(&[1, 4, 4, 2])], build(test, edge)).len();
+    assert_eq!([count(Binary::Greater, 0.0), count(Binary::Less, 0.0)], [1, 1]);
+    assert_eq!([count(Binary::Greater, 0.1), count(Binary::LessEqual, 0.0)], [4, 4]);
+}
+
+#[test]
+fn a_layer_takes_in_a_prelu_that_is_a_sum_of_halves() {
+    let build = |inner: Unary| {
+        move |builder: &mut Builder, inputs: &[Wire]| {
+            let x = conv(builder, inputs[0], Layer::Image { groups: Some(1) }, [1, 1, 2, 5]);
+            let (mirrored, factors) = (builder.unary(inner, x), builder.constant(floats(&[1, 1, 5])));
+            let [above, below] = [x, mirrored].map(|half| builder.unary(Unary::RELU, half));
+            let below = builder.binary(Binary::Mul, factors, below);
+            builder.binary(Binary::Add, above, below)
+        }
+    };
+    assert_eq!(steps(&[floats(&[1, 4, 4, 2])], build(Unary::Neg)), ["0"]);
+    assert!(steps(&[floats(&[1, 4, 4, 2])], build(Unary::Abs)).len() > 1);
+}
+
+#[test]
+fn tensorflows_spellings_of_gelu_are_one_function() {
+    let exact = |factor: f32| {
+        move |builder: &mut Builder, inputs: &[Wire]| {
+            let (half, mirrored) =
+                (builder.with_float(Binary::Mul, inputs[0], 0.5), builder.unary(Unary::Neg, inputs[0]));
+            let scaled = builder.with_float(Binary::Mul, mirrored, factor);
+            let gate = builder.unary(Unary::Erfc, scaled);
+            builder.binary(Binary::Mul, half, gate)
+        }
+    };
+    let approximate = |builder: &mut Builder, inputs: &[Wire]| {
+        let cube = builder.with_float(Binary::Pow, inputs[0], 3.0);
+        let cube = builder.with_float(Binary::Mul, cube, 0.044715);
+        let sum = builder.binary(Binary::Add, inputs[0], cube);
+        let sum = builder.with_float(Binary::Mul, sum, 0.797_884_6);
+        let (curve, half) = (builder.unary(Unary::Tanh, sum), builder.with_float(Binary::Mul, inputs[0], 0.5));
+        let gate = builder.with_float(Binary::Add, curve, 1.0);
+        builder.binary(Binary::Mul, half, gate)
+    };
+    assert_eq!(steps(&[floats(&[3, 20])], exact(FRAC_1_SQRT_2)), ["4"]);
+    assert!(steps(&[floats(&[3, 20])], exact(-FRAC_1_SQRT_2)).len() > 1);
+    assert_eq!(steps(&[floats(&[3, 20])], approximate), ["7"]);
+}
+
+#[test]
+fn small_powers_join_the_arithmetic_around_them() {
+    for (exponent, count) in [(0.5, 1), (2.0, 1), (3.0, 1), (2.5, 2)] {
+        let build = |builder: &mut Builder, inputs: &[Wire]| {
+            let base = builder.unary(Unary::Abs, inputs[0]);
+            builder.with_float(Binary::Pow, base, exponent)
+        };
+        assert_eq!(steps(&[floats(&[3, 20])], build).len(), count, "{exponent}");
     }
 }

@@ -98,7 +98,7 @@ const OPERATORS: &[(&str, Backend, Import)] = &[
     ("MINIMUM", Own, |op| math::binary(op, Binary::Min)),
     ("MUL", Own, |op| math::binary(op, Binary::Mul)),
     ("NOT_EQUAL", Own, |op| math::binary(op, Binary::NotEqual)),
-    ("POW", Tract, |op| math::binary(op, Binary::Pow)),
+    ("POW", Mixed, |op| math::binary(op, Binary::Pow)),
     ("PRELU", Own, |op| math::binary(op, Binary::Prelu)),
     ("RIGHT_SHIFT", Own, |op| math::binary(op, Binary::ShiftRight)),
     ("SQUARED_DIFFERENCE", Own, |op| math::binary(op, Binary::SquaredDifference)),

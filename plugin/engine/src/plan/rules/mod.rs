@@ -18,7 +18,13 @@ pub(super) const BEFORE_FOLDING: &[Rule] =
     &[layers::keep_float16, quantized::layer, quantized::arithmetic, quantized::max_pool, quantized::table];
 
 /// These leave plain operators, which a pulsed stream can still make sense of.
-pub(super) const CANONICAL: &[Rule] = &[dilate::dilated_convolution, activations::gated];
+pub(super) const CANONICAL: &[Rule] = &[
+    dilate::dilated_convolution,
+    activations::power,
+    activations::gated,
+    activations::prelu_by_choice,
+    activations::prelu_by_halves,
+];
 
 pub(super) const OPTIMIZATIONS: &[Rule] = &[
     transposes::merge,
