@@ -203,6 +203,9 @@ fn bytes<I: Isa, T: Byte>(isa: I, how: &QuantizedBinary<T>, a: &[T], b: &[T], ou
             let offset = HALVES_UP - zero_a * of_a - zero_b * of_b;
             run!(|x, y| isa.mul_add(x, isa.splat(of_a), isa.mul_add(y, isa.splat(of_b), isa.splat(offset))))
         }
+        // On one grid, the result is one of the two bytes.
+        Binary::Min if [how.a, how.b] == [how.output; 2] => enter!(isa, pick(a, b, how.clamp, output, T::min)),
+        Binary::Max if [how.a, how.b] == [how.output; 2] => enter!(isa, pick(a, b, how.clamp, output, T::max)),
         Binary::Mul => {
             let scale = scale_a * scale_b / scale;
             run!(|x, y| {
@@ -220,5 +223,12 @@ fn bytes<I: Isa, T: Byte>(isa: I, how: &QuantizedBinary<T>, a: &[T], b: &[T], ou
             }
             isa.mul(for_operation!(op, isa, value), isa.splat(scale.recip()))
         }),
+    }
+}
+
+#[inline(always)]
+fn pick<T: Byte>(a: &[T], b: &[T], Clamp { min, max }: Clamp<T>, output: &mut [T], choose: impl Fn(T, T) -> T) {
+    for ((y, &a), &b) in output.iter_mut().zip(a).zip(b) {
+        *y = choose(a, b).max(min).min(max);
     }
 }

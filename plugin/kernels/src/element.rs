@@ -15,7 +15,7 @@ impl Element for u8 {}
 impl Element for i8 {}
 
 /// `u8` or `i8`.
-pub trait Byte: Element + Into<i32> {}
+pub trait Byte: Element + Ord + Into<i32> {}
 impl Byte for u8 {}
 impl Byte for i8 {}
 

@@ -56,6 +56,13 @@ impl Reduce {
     /// One result for each row of `len` elements.
     #[inline(always)]
     pub(crate) fn rows<I: Isa>(self, isa: I, len: usize, input: &[f32], output: &mut [f32]) {
+        // Summing across a vector's lanes takes longer than adding so few one by one.
+        if self == Self::Sum && (1..8).contains(&len) {
+            for (result, row) in output.iter_mut().zip(input.chunks_exact(len)) {
+                *result = row.iter().fold(0.0, |sum, value| sum + value);
+            }
+            return;
+        }
         for (index, result) in output.iter_mut().enumerate() {
             let row = &input[index * len..][..len];
             *result = isa.lane(if self == Self::Sum { Self::Sum.row(isa, row) } else { self.row(isa, row) }, 0);

@@ -57,27 +57,34 @@ impl Op for Cepstrum {
         // Band `n` peaks at position `n + 1`, and there is a spare one at either end.
         let position =
             |bin: usize| (mel(bin as f64 * bin_width) - mel(low)) / (mel(high) - mel(low)) * (bands + 1) as f64;
+        let positions = generate(cx, &[bins], (0..bins).map(position))?;
+        // A whole turn, in the steps of the transform's angles.
+        let turn = 4 * bands;
+        let cosines = generate(cx, &[turn], (0..turn).map(|step| (2.0 * PI * step as f64 / turn as f64).cos()))?;
+        let (positions, cosines) = (positions.as_slice::<f64>()?, cosines.as_slice::<f64>()?);
         let (mut energies, mut y) =
             (cx.arena.alloc(DType::F64, &[bands + 2])?, cx.arena.alloc(DType::F32, &[channels, frames, coefficients])?);
-        let energies = energies.as_mut_slice::<f64>()?;
+        let (energies, mut meter) = (energies.as_mut_slice::<f64>()?, Meter::new(cx));
         for (spectrum, cepstrum) in
             x.as_slice::<f32>()?.chunks_exact(bins).zip(y.as_mut_slice::<f32>()?.chunks_exact_mut(coefficients))
         {
+            meter.spend(bins)?;
             energies.fill(0.0);
-            for (bin, &power) in spectrum.iter().enumerate().take(last + 1).skip(first) {
-                let (position, magnitude) = (position(bin), f64::from(power).sqrt());
-                let below = (position as usize).min(bands);
+            for (&position, &power) in positions.iter().zip(spectrum).take(last + 1).skip(first) {
+                let (below, magnitude) = ((position as usize).min(bands), f64::from(power).sqrt());
                 energies[below] += magnitude * (below as f64 + 1.0 - position);
                 energies[below + 1] += magnitude * (position - below as f64);
             }
             energies.iter_mut().for_each(|energy| *energy = energy.max(MIN_ENERGY).ln());
             for (order, coefficient) in cepstrum.iter_mut().enumerate() {
-                cx.check_deadline()?;
-                let term = |(band, energy): (usize, &f64)| {
-                    energy * (order as f64 * PI / bands as f64 * (band as f64 + 0.5)).cos()
-                };
-                *coefficient = (energies[1..=bands].iter().enumerate().map(term).sum::<f64>()
-                    * (2.0 / bands as f64).sqrt()) as f32;
+                meter.spend(bands)?;
+                let (mut sum, mut step) = (0.0, order);
+                for energy in &energies[1..=bands] {
+                    sum += energy * cosines[step];
+                    step += 2 * order;
+                    step -= if step >= turn { turn } else { 0 };
+                }
+                *coefficient = (sum * (2.0 / bands as f64).sqrt()) as f32;
             }
         }
         one(y)

@@ -127,9 +127,15 @@ impl Op for CropAndResize {
             } else {
                 0.5 * (start + end) * last
             };
-            (0.0..=last)
-                .contains(&position)
-                .then(|| between(if self.nearest { position.round() } else { position }, len))
+            // This runs for each pixel, and `floor` and `round` would be calls.
+            let low = position as i64;
+            let weight = position - low as f32;
+            let [low, high] = [self.nearest && weight >= 0.5, weight > 0.0]
+                .map(|up| (low as usize).saturating_add(up.into()).min(len - 1));
+            (0.0..=last).contains(&position).then_some(match self.nearest {
+                true => Sample { low, high: low, weight: 0.0 },
+                false => Sample { low, high, weight },
+            })
         };
         cx.kernels.for_chunks(
             y.as_mut_slice::<f32>()?,

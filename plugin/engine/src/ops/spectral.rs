@@ -41,7 +41,7 @@ impl ComplexPart {
         let part: fn(&[f32; 2]) -> f32 = match self {
             Self::Real => |z| z[0],
             Self::Imaginary => |z| z[1],
-            Self::Magnitude => |z| f64::from(z[0]).mul_add(z[0].into(), f64::from(z[1]).powi(2)).sqrt() as f32,
+            Self::Magnitude => |z| (f64::from(z[0]).powi(2) + f64::from(z[1]).powi(2)).sqrt() as f32,
             Self::Angle => |z| z[1].atan2(z[0]),
         };
         generate(cx, x.shape(), pairs.as_slice()?.as_chunks().0.iter().map(part))

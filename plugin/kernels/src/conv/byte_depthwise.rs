@@ -15,6 +15,7 @@ use crate::error::volume;
 use crate::geometry::Axis;
 use crate::isa::{Isa, MAX_LANES, Operands, enter, inlined, leading, opaque, opaque_address, with_dot_isa};
 use crate::{Context, Cpu, Result, Weights};
+use std::array::from_fn;
 use std::ops::Range;
 
 /// Filters up to this size, stride and dilation have a window of modest size.
@@ -65,12 +66,15 @@ impl ByteTaps {
         reserve(&mut starts, vectors)?;
         data.take::<u32>(volume("packed filter", &[vectors, 2 + layer_len, lanes])?)?;
         let (rests, mut end) = (rests.take::<[i32; MAX_LANES]>(height * width)?, 0);
+        let (mut stacks, max) = ([[0; MAX_LANES]; MAX_EXTENTS[0]], (1 << (bits - 1)) - 1);
         for vector in 0..vectors {
-            let channel = |lane: usize| (first_channel(vector, channels, lanes) + lane).min(channels - 1);
+            let first = first_channel(vector, channels, lanes);
+            let (channel, count) = (|lane: usize| (first + lane).min(channels - 1), lanes.min(channels));
             let mut sums = [0; MAX_LANES];
             for (tap, rest) in rests.iter_mut().enumerate() {
-                for lane in 0..lanes {
-                    rest[lane] = i32::from((bytes[view.index(channel(lane), 0, tap)] ^ flip) as i8) - zero_point;
+                let bytes = &bytes[view.index(first, 0, tap)..];
+                for lane in 0..count {
+                    rest[lane] = i32::from((bytes[lane * view.output_step] ^ flip) as i8) - zero_point;
                     sums[lane] += rest[lane];
                 }
             }
@@ -78,18 +82,16 @@ impl ByteTaps {
                 end += 1;
                 data.take::<i32>(end * lanes).map(|all| all[(end - 1) * lanes..].copy_from_slice(&words[..lanes]))
             };
-            push(&std::array::from_fn(|lane| bias(channel(lane)).to_bits() as i32))?;
+            push(&from_fn(|lane| bias(channel(lane)).to_bits() as i32))?;
             push(&sums)?;
-            let (mut stacks, max) = ([[0; MAX_LANES]; MAX_EXTENTS[0]], (1 << (bits - 1)) - 1);
             loop {
                 for (y, x) in (0..height + depth - 1).flat_map(|y| (0..width).map(move |x| (y, x))) {
                     let mut nothing = [0; MAX_LANES];
-                    for (stack, rest) in stacks[x].iter_mut().zip(rests.get_mut(y * width + x).unwrap_or(&mut nothing))
-                    {
-                        let weight = (*rest).clamp(-max - 1, max);
-                        let above = if y == 0 { 0 } else { (*stack as u32 >> bits) as i32 };
-                        (*stack, *rest) = (above | weight << (32 - bits), *rest - weight);
-                    }
+                    let rest = rests.get_mut(y * width + x).unwrap_or(&mut nothing);
+                    let (weights, kept) = (rest.map(|rest| rest.max(-max - 1).min(max)), if y == 0 { 0 } else { !0 });
+                    stacks[x] =
+                        from_fn(|lane| (stacks[x][lane] as u32 >> bits) as i32 & kept | weights[lane] << (32 - bits));
+                    *rest = from_fn(|lane| rest[lane] - weights[lane]);
                     push(&stacks[x])?;
                 }
                 if rests.as_flattened().iter().fold(0, |any, rest| any | rest) == 0 {
@@ -321,13 +323,12 @@ impl<K: OutputStage> ByteDepthwise<'_, K> {
             }
         });
         // Spare rows repeat the last.
-        let rows = std::array::from_fn(inlined!(|x| {
+        let rows = from_fn(inlined!(|x| {
             let row = Row::new(target, line.scale);
             target = opaque(target + if x + 1 < count { channels } else { 0 });
             row
         }));
-        let place =
-            Place { rows: &rows, channels: std::array::from_fn(|at| vectors[at].0), width: channels.min(I::LANES) };
+        let place = Place { rows: &rows, channels: from_fn(|at| vectors[at].0), width: channels.min(I::LANES) };
         // SAFETY: the caller's promise.
         unsafe { self.out.finish(isa, sums, place) }
     }

@@ -75,7 +75,8 @@ fn real<T: Byte>(bytes: &[T], how: Quantization) -> Vec<f64> {
 
 fn binary_bytes<T: Byte>(op: Binary, lengths: [usize; 2], mut data: Data) {
     let [a, mut b] = lengths.map(|len| data.bytes::<T>(len));
-    let [of_a, of_b, output] = [(); 3].map(|()| data.quantization::<T>());
+    let grids = [(); 3].map(|()| data.quantization::<T>());
+    let [of_a, of_b, output] = [grids, [grids[0]; 3]][data.below(2)];
     let how = QuantizedBinary { op, a: of_a, b: of_b, output, clamp: data.clamp() };
     if op == Binary::Div {
         // Zero over zero has no byte.
