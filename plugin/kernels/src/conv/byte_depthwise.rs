@@ -13,8 +13,9 @@ use crate::buffer::{Buffer, reserve};
 use crate::context::{Scratch, TASK_CYCLES};
 use crate::error::volume;
 use crate::geometry::Axis;
-use crate::isa::{Isa, MAX_LANES, Operands, enter, inlined, leading, opaque, opaque_address, with_dot_isa};
+use crate::isa::{Isa, Operands, enter, inlined, leading, opaque, opaque_address, with_dot_isa};
 use crate::{Context, Cpu, Result, Weights};
+use bytemuck::Pod;
 use std::array::from_fn;
 use std::ops::Range;
 
@@ -58,54 +59,70 @@ impl ByteTaps {
         zero_point: i32,
         bias: impl Fn(usize) -> f32,
     ) -> Result<Self> {
-        let (view, [height, width], channels) = (filter.view(), filter.size, filter.outputs);
-        let (lanes, depth, flip) = (cpu.lanes(), depth(cpu.operands()), weights.encoding.flip());
+        let mut taps = Self { cpu, data: Buffer::default(), starts: vec![0], channels: filter.outputs };
+        with_dot_isa!(cpu, isa => enter!(isa, taps.fill(isa, filter, weights, zero_point, &bias))).map(|()| taps)
+    }
+
+    #[inline(always)]
+    fn fill<I: Isa>(
+        &mut self,
+        isa: I,
+        filter: &Filter,
+        weights: &Weights,
+        zero_point: i32,
+        bias: impl Fn(usize) -> f32,
+    ) -> Result {
+        let (view, [height, width], channels) = (filter.view(), filter.size, self.channels);
+        let (depth, flip) = (depth(I::OPERANDS), weights.encoding.flip());
         let (bytes, zero_point, bits) = (weights.bytes(), zero_point - i32::from(flip), 32 / depth);
-        let (vectors, layer_len) = (channels.div_ceil(lanes), (height + depth - 1) * width);
-        let (mut data, mut starts, mut rests) = (Buffer::default(), vec![0], Buffer::default());
-        reserve(&mut starts, vectors)?;
-        data.take::<u32>(volume("packed filter", &[vectors, 2 + layer_len, lanes])?)?;
-        let (rests, mut end) = (rests.take::<[i32; MAX_LANES]>(height * width)?, 0);
-        let (mut stacks, max) = ([[0; MAX_LANES]; MAX_EXTENTS[0]], (1 << (bits - 1)) - 1);
+        let (vectors, layer_len) = (channels.div_ceil(I::LANES), (height + depth - 1) * width);
+        reserve(&mut self.starts, vectors)?;
+        self.data.take::<u32>(volume("packed filter", &[vectors, 2 + layer_len, I::LANES])?)?;
+        let (mut rests, mut end, max) = (Buffer::default(), 0, (1 << (bits - 1)) - 1);
+        let rests = rests.take::<I::Vector>(height * width)?;
         for vector in 0..vectors {
-            let first = first_channel(vector, channels, lanes);
-            let (channel, count) = (|lane: usize| (first + lane).min(channels - 1), lanes.min(channels));
-            let mut sums = [0; MAX_LANES];
+            let (first, mut sum) = (first_channel(vector, channels, I::LANES), isa.zero());
+            let channel = inlined!(|lane: usize| (first + lane).min(channels - 1));
             for (tap, rest) in rests.iter_mut().enumerate() {
-                let bytes = &bytes[view.index(first, 0, tap)..];
-                for lane in 0..count {
-                    rest[lane] = i32::from((bytes[lane * view.output_step] ^ flip) as i8) - zero_point;
-                    sums[lane] += rest[lane];
+                for (lane, rest) in lanes(rest).iter_mut().enumerate() {
+                    *rest = i32::from((bytes[view.index(channel(lane), 0, tap)] ^ flip) as i8) - zero_point;
                 }
+                sum = isa.int_add(sum, *rest);
             }
-            let mut push = |words: &[i32; MAX_LANES]| {
-                end += 1;
-                data.take::<i32>(end * lanes).map(|all| all[(end - 1) * lanes..].copy_from_slice(&words[..lanes]))
-            };
-            push(&from_fn(|lane| bias(channel(lane)).to_bits() as i32))?;
-            push(&sums)?;
+            end += 2;
+            self.data.take(end)?[end - 2..].copy_from_slice(&[isa.vector(|lane| bias(channel(lane))), sum]);
             loop {
-                for (y, x) in (0..height + depth - 1).flat_map(|y| (0..width).map(move |x| (y, x))) {
-                    let mut nothing = [0; MAX_LANES];
-                    let rest = rests.get_mut(y * width + x).unwrap_or(&mut nothing);
-                    let (weights, kept) = (rest.map(|rest| rest.max(-max - 1).min(max)), if y == 0 { 0 } else { !0 });
-                    stacks[x] =
-                        from_fn(|lane| (stacks[x][lane] as u32 >> bits) as i32 & kept | weights[lane] << (32 - bits));
-                    *rest = from_fn(|lane| rest[lane] - weights[lane]);
-                    push(&stacks[x])?;
+                end += layer_len;
+                let layer = &mut self.data.take::<I::Vector>(end)?[end - layer_len..];
+                for at in 0..layer_len {
+                    // A stack is the one above it, moved on by a row.
+                    let (mut stack, mut nothing) =
+                        (at.checked_sub(width).map_or(isa.zero(), |above| layer[above]), isa.zero());
+                    for (stack, rest) in
+                        lanes(&mut stack).iter_mut().zip(lanes(rests.get_mut(at).unwrap_or(&mut nothing)))
+                    {
+                        let weight = (*rest).clamp(-max - 1, max);
+                        (*stack, *rest) = ((*stack as u32 >> bits) as i32 | weight << (32 - bits), *rest - weight);
+                    }
+                    layer[at] = stack;
                 }
-                if rests.as_flattened().iter().fold(0, |any, rest| any | rest) == 0 {
+                if bytemuck::cast_slice::<_, i32>(rests).iter().fold(0, |any, rest| any | rest) == 0 {
                     break;
                 }
             }
-            starts.push(end);
+            self.starts.push(end);
         }
-        Ok(Self { cpu, data, starts, channels })
+        Ok(())
     }
 
     pub fn bytes(&self) -> usize {
         self.data.bytes() + size_of_val(&*self.starts)
     }
+}
+
+#[inline(always)]
+fn lanes(vector: &mut impl Pod) -> &mut [i32] {
+    bytemuck::cast_slice_mut(std::slice::from_mut(vector))
 }
 
 /// One convolution of a whole input.
