@@ -22,10 +22,14 @@ use crate::isa::{Isa, enter, with_isa};
 use crate::{Context, Result};
 use std::ops::Range;
 
-/// Beyond this, four times a sum of byte products may not fit 32 bits, and transformed floats outgrow the caches.
+/// Beyond this, four times a sum of byte products may not fit 32 bits, and a block of floats grows large.
 const MAX_CHANNELS: usize = 768;
 /// What a block's transformed inputs may take of the second-level cache, for each lane: CPUs with more have a larger one.
 const BLOCK_BYTES: usize = 30_000;
+/// With several passes, reading inputs from a slower cache costs less than transforming the weights for more blocks.
+const DEEP_BLOCK_BYTES: usize = 920_000;
+/// The transformed weights that stay in the second-level cache. More input channels take several passes.
+const MAX_PASS_VECTORS: usize = 4608;
 
 impl<S: Source, K: OutputStage> Dense<'_, S, K> {
     /// The patch size that is likely to be fastest, if any beats the plain product. Threads have no say in this.
@@ -42,16 +46,23 @@ impl<S: Source, K: OutputStage> Dense<'_, S, K> {
             let patches = self.axes.iter().map(|axis| axis.output.div_ceil(size) as f32).product::<f32>();
             let (points, per_block) =
                 (((size + 2) * (size + 2)) as f32, patches.min(self.max_patches(isa, size) as f32));
-            let product = panels * (steps * (1.0 + 4.0 / per_block) + 7.0);
+            let transform = if self.passes::<I>(size) > 1 { 6.0 } else { 4.0 };
+            let product = panels * (steps * (1.0 + transform / per_block) + 7.0);
             patches.max(4.0) * points * (product + steps)
         };
         let plain = self.axes.iter().map(|axis| axis.output as f32).product::<f32>() * 9.0 * steps * panels;
-        let best = if !S::INTEGER && channels <= 192 && cost(4) < cost(2) { 4 } else { 2 };
+        let best = if !S::INTEGER && cost(4) < cost(2) { 4 } else { 2 };
         (cost(best) < plain).then_some(best)
     }
 
+    /// How many parts of the input channels are multiplied one after the other.
+    fn passes<I: Isa>(&self, size: usize) -> usize {
+        (2 * (size + 2) * (size + 2) * self.channels * S::operand_size::<I>() / 4).div_ceil(MAX_PASS_VECTORS)
+    }
+
     fn max_patches<I: Isa>(&self, _: I, size: usize) -> usize {
-        (BLOCK_BYTES * I::LANES / ((size + 2) * (size + 2) * self.channels * S::operand_size::<I>())).clamp(18, 72)
+        let bytes = if self.passes::<I>(size) > 1 { DEEP_BLOCK_BYTES } else { BLOCK_BYTES * I::LANES };
+        (bytes / ((size + 2) * (size + 2) * self.channels * S::operand_size::<I>())).clamp(18, 72)
     }
 
     /// `N` is `M + 2`.
@@ -122,27 +133,41 @@ impl<'a, I: Isa, S: Source, K: OutputStage, const M: usize, const N: usize> Bloc
         let inputs = scratch.rows.take::<I::Vector>(self.patches * self.strides[1])?;
         enter!(isa, self.transform_inputs(window, inputs));
         let scale = if K::SCALES_ROWS { layer.source.scale(image) } else { 1.0 };
-        let sums = scratch.segments.take::<I::Vector>(tile_height::<I>() * 2 * N * N)?;
+        let passes = layer.passes::<I>(M);
+        // One pass finishes each tile at once, so all can use the same sums.
+        let sums_step = if passes == 1 { 0 } else { 2 * N * N };
+        let sums = scratch.segments.take::<I::Vector>(self.patches * sums_step + tile_height::<I>() * 2 * N * N)?;
         for first in panels.clone().step_by(2) {
             let count = (panels.end - first).min(2);
-            let weights = scratch.panel.take::<I::Vector>(N * N * (count * self.steps + 2))?;
             let plain = layer.panels.get(isa, &layer.supply, first..first + count, &mut scratch.packing)?.steps;
-            enter!(isa, self.transform_weights(plain, count, weights));
-            let mut patch = 0;
-            while patch < self.patches {
-                let (tall, left) = (tile_height::<I>(), self.patches - patch);
-                let rows = if left <= 4 || (tall + 1..=8).contains(&left) { 4 } else { tall };
-                match (rows, count) {
-                    (4, 2) => enter!(isa, self.multiply::<4, 2>(inputs, patch, weights, sums)),
-                    (4, _) => enter!(isa, self.multiply::<4, 1>(inputs, patch, weights, sums)),
-                    (_, 2) if I::REGISTERS >= 32 => enter!(isa, self.multiply::<8, 2>(inputs, patch, weights, sums)),
-                    (_, _) if I::REGISTERS >= 32 => enter!(isa, self.multiply::<8, 1>(inputs, patch, weights, sums)),
-                    (_, 2) => enter!(isa, self.multiply::<6, 2>(inputs, patch, weights, sums)),
-                    (_, _) => enter!(isa, self.multiply::<6, 1>(inputs, patch, weights, sums)),
+            for pass in 0..passes {
+                let steps = self.steps * pass / passes..self.steps * (pass + 1) / passes;
+                let weights = scratch.panel.take::<I::Vector>(N * N * (count * steps.len() + 2))?;
+                enter!(isa, self.transform_weights(plain, count, &steps, weights));
+                let mut patch = 0;
+                while patch < self.patches {
+                    let (tall, left) = (tile_height::<I>(), self.patches - patch);
+                    let rows = if left <= 4 || (tall + 1..=8).contains(&left) { 4 } else { tall };
+                    let sums = &mut sums[patch * sums_step..];
+                    macro_rules! multiply {
+                        ($rows:literal, $panels:literal) => {
+                            enter!(isa, self.multiply::<$rows, $panels>(inputs, patch, &steps, weights, sums))
+                        };
+                    }
+                    match (rows, count) {
+                        (4, 2) => multiply!(4, 2),
+                        (4, _) => multiply!(4, 1),
+                        (_, 2) if I::REGISTERS >= 32 => multiply!(8, 2),
+                        (_, _) if I::REGISTERS >= 32 => multiply!(8, 1),
+                        (_, 2) => multiply!(6, 2),
+                        (_, _) => multiply!(6, 1),
+                    }
+                    if steps.end == self.steps {
+                        let patches = patch..(patch + rows).min(self.patches);
+                        enter!(isa, self.finish(sums, patches, first..first + count, scale));
+                    }
+                    patch += rows;
                 }
-                let patches = patch..(patch + rows).min(self.patches);
-                enter!(isa, self.finish(sums, patches, first..first + count, scale));
-                patch += rows;
             }
         }
         Ok(())
@@ -178,16 +203,16 @@ impl<'a, I: Isa, S: Source, K: OutputStage, const M: usize, const N: usize> Bloc
         }
     }
 
-    /// Fills `weights` with `count` panels for each point, and a spare cache line that keeps the points' sets apart.
+    /// Fills `weights` with some steps of `count` panels for each point, and a cache line that keeps the sets apart.
     #[inline(always)]
-    fn transform_weights(&self, plain: &[I::Vector], count: usize, weights: &mut [I::Vector]) {
-        let (isa, panels, stride) = (self.isa, self.layer.panels, count * self.steps + 2);
+    fn transform_weights(&self, plain: &[I::Vector], count: usize, steps: &Range<usize>, weights: &mut [I::Vector]) {
+        let (isa, panels, stride) = (self.isa, self.layer.panels, count * steps.len() + 2);
         let (numbers, halves) = if S::INTEGER { (Numbers::Shorts, 2) } else { (Numbers::Floats, 1) };
         let tap = self.steps / halves;
-        assert!(panels.steps == 9 * tap && weights.len() == N * N * stride);
+        assert!(panels.steps == 9 * tap && steps.end <= self.steps && weights.len() == N * N * stride);
         for panel in 0..count {
             let from = plain[panel * 9 * tap..][..9 * tap].as_ptr();
-            for step in 0..self.steps {
+            for (index, step) in steps.clone().enumerate() {
                 let mut columns = [[isa.zero(); N]; 3];
                 for x in 0..3 {
                     let mut taps = [isa.zero(); 3];
@@ -200,7 +225,7 @@ impl<'a, I: Isa, S: Source, K: OutputStage, const M: usize, const N: usize> Bloc
                     }
                     columns[x] = weight_transform(isa, numbers, taps);
                 }
-                let to = weights[panel * self.steps + step..].as_mut_ptr();
+                let to = weights[panel * steps.len() + index..].as_mut_ptr();
                 for y in 0..N {
                     let points: [_; N] = weight_transform(isa, numbers, [columns[0][y], columns[1][y], columns[2][y]]);
                     for x in 0..N {
@@ -212,23 +237,32 @@ impl<'a, I: Isa, S: Source, K: OutputStage, const M: usize, const N: usize> Bloc
         }
     }
 
-    /// One tile for each point, into `sums[patch][panel][point]`. Spare rows repeat the last patch.
+    /// One tile for each point, into `sums[patch][panel][point]`, which later passes add to. Spare rows repeat the last patch.
     #[inline(always)]
     fn multiply<const R: usize, const V: usize>(
         &self,
         inputs: &[I::Vector],
         first: usize,
+        pass: &Range<usize>,
         weights: &[I::Vector],
         sums: &mut [I::Vector],
     ) {
-        let (isa, steps, [point_stride, stride]) = (self.isa, self.steps, self.strides);
+        let (isa, steps, [point_stride, stride]) = (self.isa, pass.len(), self.strides);
         let windows: [*const u8; R] =
             std::array::from_fn(|row| inputs[(first + row).min(self.patches - 1) * stride..][..stride].as_ptr().cast());
         let sums = &mut sums[..R * 2 * N * N];
         for (point, weights) in (0..N * N).zip(weights.chunks_exact(V * steps + 2)) {
-            let (mut tile, start) = ([[isa.zero(); V]; R], point * point_stride * size_of::<I::Vector>());
+            let (mut tile, start) =
+                ([[isa.zero(); V]; R], point * point_stride * size_of::<I::Vector>() + pass.start * 4);
+            if pass.start > 0 {
+                for row in 0..R {
+                    for panel in 0..V {
+                        tile[row][panel] = sums[(row * 2 + panel) * N * N + point];
+                    }
+                }
+            }
             let (bytes, step) = (start..start + steps * 4, weights.as_ptr());
-            // SAFETY: each patch has `steps` words for this point, and each panel as many steps.
+            // SAFETY: each patch has the pass's words for this point, and each panel as many steps.
             unsafe {
                 match S::INTEGER {
                     true => accumulate(isa, &mut { IntegerProduct }, &windows, bytes, step, steps, &mut tile),

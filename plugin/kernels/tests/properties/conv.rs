@@ -346,6 +346,19 @@ fn weights_that_stay_in_place_are_not_counted_again() {
 }
 
 #[test]
+fn deep_3x3_layers_take_their_channels_in_passes() {
+    let case = |side, inputs| Case {
+        filter: Filter { size: [3, 3], ..Filter::fully_connected(Order::Ohwi, 24, inputs) },
+        geometry: Geometry { batch: 1, input: [side; 2], output: [side; 2], padding: [1; 2] },
+        stay_in_place: false,
+    };
+    case(12, 67).floats(Data(1));
+    case(12, 200).floats(Data(2));
+    case(6, 147).floats(Data(3));
+    case(6, 300).bytes::<u8>(Data(4));
+}
+
+#[test]
 fn bytes_that_are_copied_into_rows_are_counted() {
     let values = &Weights { stay_in_place: true, ..Weights::copied(&[0i8; 1 << 17], Encoding::I8) };
     let bytes = |order| {
