@@ -316,7 +316,7 @@ fn tensorflows_spellings_of_gelu_are_one_function() {
 
 #[test]
 fn small_powers_join_the_arithmetic_around_them() {
-    for (exponent, count) in [(0.5, 1), (2.0, 1), (3.0, 1), (2.5, 2)] {
+    for (exponent, count) in [(0.5, 2), (2.0, 1), (3.0, 1), (2.5, 2)] {
         let build = |builder: &mut Builder, inputs: &[Wire]| {
             let base = builder.unary(Unary::Abs, inputs[0]);
             builder.with_float(Binary::Pow, base, exponent)

@@ -41,6 +41,7 @@ pub(super) fn power(op: &Operator) -> Wires {
         Ok(match (op.dtype(x)?, op.number(exponent).filter(|_| is_plain)) {
             (_, Some(2.0)) => op.unary(Unary::Square, x),
             (_, Some(3.0)) => op.mul(op.unary(Unary::Square, x), x),
+            (DType::F32, Some(0.5)) => op.unary(Unary::Sqrt, x),
             (dtype, _) if dtype.is_integer() => {
                 op.cast(op.binary(Binary::Pow, op.cast(x, DType::F64), op.cast(exponent, DType::F64)), dtype)
             }

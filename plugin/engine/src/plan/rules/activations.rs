@@ -58,12 +58,11 @@ fn scaling(graph: &Matcher, wire: Wire) -> Option<(Wire, Wire)> {
         .then(|| (product.input(1 - side), product.input(side)))
 }
 
-/// These are far cheaper than a power, and a square or a cube can be part of a polynomial.
+/// A square or a cube is far cheaper than a power, and can be part of a polynomial. A root differs at minus infinity.
 pub(super) fn power(_: &mut Context, graph: &Matcher) -> Option<Patch> {
     let Arithmetic { op: Binary::Pow, clamp: None } = graph.is()?.op else { return None };
     let x = graph.root.input(0);
     match number(graph, graph.root.input(1))? {
-        0.5 => graph.patch(graph.root, |patch| patch.unary(Unary::Sqrt, x)),
         2.0 => graph.patch(graph.root, |patch| patch.unary(Unary::Square, x)),
         3.0 => graph.patch(graph.root, |patch| {
             let square = patch.unary(Unary::Square, x);
